@@ -1,0 +1,27 @@
+load("//tools:rules.bzl", "npuref_library")
+
+# The layers, lowest first. Each is visible to those after it alone, and to the
+# code that tests and measures it.
+LAYERS = [
+    "base",
+    "kernels",
+    "layout",
+    "param",
+    "serialization",
+    "ops",
+    "golden",
+    "cli",
+]
+
+[
+    package_group(
+        name = "above_" + layer,
+        packages = ["//" + above for above in LAYERS[index + 1:]] + [
+            "//",
+            "//benchmarks/...",
+            "//tests/...",
+            "//tools/...",
+        ],
+    )
+    for index, layer in enumerate(LAYERS)
+]

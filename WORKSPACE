@@ -1,0 +1,7 @@
+workspace(name = "npuref")
+
+load("//third_party:repositories.bzl", "npuref_repositories")
+
+npuref_repositories()
+
+register_toolchains("@npuref_toolchain//:toolchain")

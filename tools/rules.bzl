@@ -1,0 +1,38 @@
+"""C++ rules with the project's flags."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_COPTS = [
+    # A fused multiply-add changes bits, so it happens only where the code asks.
+    "-ffp-contract=off",
+    "-Wall",
+    "-Wextra",
+    "-Wshadow",
+    "-Wno-missing-field-initializers",
+]
+
+def npuref_library(name, copts = [], **kwargs):
+    """A library whose headers are included as npuref/FOLDER/FILE."""
+    cc_library(
+        name = name,
+        copts = _COPTS + copts,
+        include_prefix = ("npuref/" + native.package_name()).rstrip("/"),
+        **kwargs
+    )
+
+def npuref_core_library(name, **kwargs):
+    """A part of the embedded core: no heap, exceptions, threads or Abseil."""
+    npuref_library(name = name, copts = ["-fno-exceptions", "-fno-rtti"], **kwargs)
+
+def npuref_binary(name, **kwargs):
+    cc_binary(name = name, copts = _COPTS, **kwargs)
+
+def npuref_test(name, deps = [], size = "small", **kwargs):
+    """A GoogleTest program. Tests build at -O1, which halves their compile time."""
+    cc_test(
+        name = name,
+        size = size,
+        copts = _COPTS + ["-O1"],
+        deps = deps + ["@googletest//:gtest_main"],
+        **kwargs
+    )
