@@ -1,0 +1,38 @@
+load("//tools:rules.bzl", "npuref_core_library", "npuref_library")
+
+package(default_visibility = ["//:above_base"])
+
+npuref_core_library(
+    name = "core",
+    hdrs = [
+        "data_type.h",
+        "fixed_vector.h",
+        "float_mode.h",
+        "shape.h",
+        "tensor_view.h",
+        "version.h",
+    ],
+)
+
+npuref_library(
+    name = "base",
+    srcs = [
+        "buffer.cc",
+        "status.cc",
+        "text.cc",
+        "thread_pool.cc",
+    ],
+    hdrs = [
+        "buffer.h",
+        "status.h",
+        "text.h",
+        "thread_pool.h",
+    ],
+    deps = [
+        ":core",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)

@@ -1,0 +1,18 @@
+#include "npuref/base/status.h"
+
+#include "absl/strings/escaping.h"
+
+namespace npuref {
+
+absl::Status Within(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(place, ": ", status.message())};
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  return absl::StrCat("\"", absl::Utf8SafeCEscape(text.substr(0, kLongest)),
+                      text.size() > kLongest ? "...\"" : "\"");
+}
+
+}  // namespace npuref

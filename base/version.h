@@ -1,0 +1,12 @@
+#ifndef NPUREF_BASE_VERSION_H_
+#define NPUREF_BASE_VERSION_H_
+
+#include <string_view>
+
+namespace npuref {
+
+inline constexpr std::string_view kVersion = "0.1.0";
+
+}  // namespace npuref
+
+#endif  // NPUREF_BASE_VERSION_H_

@@ -1,0 +1,34 @@
+load("//tools:rules.bzl", "npuref_binary", "npuref_library")
+
+npuref_library(
+    name = "ratio",
+    srcs = ["ratio.cc"],
+    hdrs = ["ratio.h"],
+    deps = [
+        "//layout",
+        "@abseil-cpp//absl/strings",
+        "@google_benchmark//:benchmark",
+    ],
+)
+
+npuref_binary(
+    name = "transforms",
+    srcs = ["transforms.cc"],
+    deps = [
+        ":ratio",
+        "//base",
+        "//layout",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+npuref_binary(
+    name = "matmul",
+    srcs = ["matmul.cc"],
+    linkopts = ["-ldl"],
+    deps = [
+        ":ratio",
+        "//ops",
+        "@abseil-cpp//absl/strings",
+    ],
+)

@@ -1,0 +1,17 @@
+#ifndef NPUREF_CLI_TABLE_H_
+#define NPUREF_CLI_TABLE_H_
+
+#include <string>
+#include <vector>
+
+namespace npuref {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// Rows as aligned columns. Control characters become '?', so that a name from a
+// file cannot drive the terminal.
+std::string Table(const Rows& rows);
+
+}  // namespace npuref
+
+#endif  // NPUREF_CLI_TABLE_H_

@@ -1,0 +1,22 @@
+load("//tools:rules.bzl", "npuref_library")
+
+package(default_visibility = ["//:above_golden"])
+
+npuref_library(
+    name = "golden",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//kernels",
+        "//layout",
+        "//ops",
+        "//serialization",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@nlohmann_json//:json",
+    ],
+)

@@ -1,0 +1,83 @@
+// A case file, and what its operators share. docs/golden.md describes the keys.
+
+#ifndef NPUREF_GOLDEN_CASE_H_
+#define NPUREF_GOLDEN_CASE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "npuref/golden/manifest.h"
+#include "npuref/golden/random_tensor.h"
+#include "npuref/layout/sharding.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/stored_tensor.h"
+
+namespace npuref {
+
+struct CaseTensor {
+  // The layout of an output that comes out with this type and shape. Fails if the
+  // case states another shape.
+  absl::StatusOr<Layout> OutputLayout(DataType computed_type, const Shape& computed_shape) const;
+
+  JsonField field;
+  std::string name;
+  std::optional<DataType> type;
+  std::optional<Shape> shape;
+  Storage storage;
+  // An input has a file, or else seeded values.
+  std::string file;
+  std::optional<Range> range;
+};
+
+struct Case {
+  static absl::StatusOr<Case> Load(const std::string& path);
+
+  // Fails on a key that is neither common to all operators nor among `keys`, and
+  // on the wrong number of tensors.
+  absl::Status Expect(std::vector<std::string_view> keys, size_t least_inputs, size_t most_inputs, size_t output_count = 1) const;
+
+  // An input as the device stores it.
+  absl::StatusOr<SharedTensor> Input(const CaseTensor& input, ThreadPool* pool) const;
+
+  std::string path;
+  JsonField root;
+  std::string op;
+  uint64_t seed = 0;
+  std::vector<CaseTensor> inputs;
+  std::vector<CaseTensor> outputs;
+};
+
+// Reads "round" and "saturate".
+CastOptions ReadCastOptions(const JsonField& field);
+
+// What an operator gets in order to write its golden.
+struct GoldenJob {
+  // Makes each input and, unless one rank is asked for, adds it to the golden.
+  absl::StatusOr<std::vector<SharedTensor>> Inputs() const;
+
+  // The ranks to write, out of `devices`.
+  absl::StatusOr<std::vector<int64_t>> Ranks(int64_t devices) const;
+
+  // Adds a slice of `whole`, stored as `storage`. Its offset in the manifest counts
+  // from `base`, if `whole` is itself a slice.
+  absl::Status AddSlice(const GoldenName& name, const TensorRef& whole, const Slice& slice, const Storage& storage,
+                        const Shape& base = {}) const;
+
+  const Case& spec;
+  GoldenWriter& writer;
+  std::optional<int64_t> only_rank;
+  ThreadPool* pool;
+};
+
+std::string RankFolder(int64_t rank);
+
+absl::Status WriteMatMulGolden(const GoldenJob& job);
+absl::Status WriteTransDataGolden(const GoldenJob& job);
+
+}  // namespace npuref
+
+#endif  // NPUREF_GOLDEN_CASE_H_

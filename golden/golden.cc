@@ -1,0 +1,43 @@
+#include "npuref/golden/golden.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/golden/case.h"
+
+namespace npuref {
+namespace {
+
+struct Operator {
+  std::string_view name;
+  absl::Status (*write)(const GoldenJob& job);
+};
+
+constexpr Operator kOperators[] = {
+    {"MatMul", WriteMatMulGolden},
+    {"BatchMatMul", WriteMatMulGolden},
+    {"TransData", WriteTransDataGolden},
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> WriteGolden(const std::string& case_path, const std::string& folder,
+                                                     const GoldenOptions& options, ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(const Case spec, Case::Load(case_path));
+  const Operator* op = std::ranges::find_if(kOperators, [&](const Operator& o) { return absl::EqualsIgnoreCase(o.name, spec.op); });
+  if (op == std::end(kOperators)) {
+    const auto name = [](std::string* out, const Operator& o) { out->append(o.name); };
+    return spec.root["op"].Check(Invalid(Quoted(spec.op), " is not one of ", absl::StrJoin(kOperators, ", ", name)));
+  }
+  GoldenWriter writer;
+  NPUREF_RETURN_IF_ERROR(writer.Open(folder));
+  writer.header().update({{"op", op->name}, {"seed", spec.seed}, {"generator", kGenerator}});
+  NPUREF_RETURN_IF_ERROR(op->write({spec, writer, options.rank, pool}));
+  return writer.Commit();
+}
+
+}  // namespace npuref

@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "npuref_library")
+
+package(default_visibility = ["//:above_layout"])
+
+npuref_library(
+    name = "layout",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//kernels",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)

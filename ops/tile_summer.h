@@ -1,0 +1,74 @@
+#ifndef NPUREF_OPS_TILE_SUMMER_H_
+#define NPUREF_OPS_TILE_SUMMER_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "npuref/base/buffer.h"
+#include "npuref/kernels/gemm.h"
+#include "npuref/ops/block_mover.h"
+#include "npuref/ops/matmul_problem.h"
+
+namespace npuref {
+
+// The largest tile, and the blocks in which it is summed.
+struct Blocking {
+  // Blocks for a unit, to go with tiles of at most `rows` by `columns`.
+  static Blocking For(const MatMulProblem& problem, int64_t rows, int64_t columns);
+
+  int64_t rows;
+  int64_t columns;
+  int64_t block_depth;
+  int64_t block_columns;
+  int64_t panel;
+};
+
+// Sums one tile at a time over a range of K, by the problem's unit. It is for one
+// thread, which holds a DefaultFloatMode.
+class TileSummer {
+ public:
+  TileSummer(const MatMulProblem& problem, const Blocking& blocking);
+
+  int64_t ScratchBytes() const;
+  absl::Status Allocate();
+
+  // The sums are in sums(), as float64 rounded to odd for the exact unit and as
+  // the problem's sum_type for the others.
+  absl::Status Sum(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end, bool with_bias);
+
+  DataType type() const { return type_; }
+  std::byte* sums() { return memory_.data() + offsets_[kSums]; }
+  // Elements from one row of sums to the next.
+  int64_t pitch() const { return pitch_; }
+  // Scratch for one row of a tile, which Sum overwrites.
+  float* row() { return At<float>(kRow); }
+
+ private:
+  enum Part : uint8_t { kSums, kStart, kRow, kA, kPreparedA, kB, kPreparedB, kParts };
+
+  template <typename T = std::byte>
+  T* At(Part part) {
+    return reinterpret_cast<T*>(memory_.data() + offsets_[part]);
+  }
+
+  absl::Status PackA(const Shape& batch, const Rect& rect);
+  absl::Status PackB(const Shape& batch, const Rect& rect);
+  void SetStart(const Shape& batch, const Rect& tile, bool with_bias);
+  absl::Status FinishExact(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end);
+
+  const MatMulProblem& problem_;
+  const Blocking blocking_;
+  const GemmKernel kernel_;
+  const bool exact_;
+  const DataType type_;
+  const DataType packed_type_;
+  const int64_t pitch_;
+  BlockMover a_;
+  BlockMover b_;
+  int64_t offsets_[kParts + 1] = {};
+  Buffer memory_;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_OPS_TILE_SUMMER_H_

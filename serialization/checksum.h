@@ -1,0 +1,19 @@
+#ifndef NPUREF_SERIALIZATION_CHECKSUM_H_
+#define NPUREF_SERIALIZATION_CHECKSUM_H_
+
+#include <cstdint>
+#include <string>
+
+#include "npuref/base/tensor_view.h"
+
+namespace npuref {
+
+// XXH3's 64-bit hash.
+uint64_t Hash(Bytes bytes, uint64_t seed = 0);
+
+// The same in 16 hexadecimal digits, as `xxhsum -H3` prints it.
+std::string Checksum(Bytes bytes);
+
+}  // namespace npuref
+
+#endif  // NPUREF_SERIALIZATION_CHECKSUM_H_

@@ -1,0 +1,16 @@
+#ifndef NPUREF_SERIALIZATION_JSON_PARSER_H_
+#define NPUREF_SERIALIZATION_JSON_PARSER_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "npuref/serialization/json.h"
+
+namespace npuref {
+
+// Builds the document for JsonField::Parse, within the limits of json.h.
+absl::Status ParseJson(std::string_view text, Json& root);
+
+}  // namespace npuref
+
+#endif  // NPUREF_SERIALIZATION_JSON_PARSER_H_

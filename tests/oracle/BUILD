@@ -1,0 +1,16 @@
+load("//tools:rules.bzl", "npuref_library")
+
+npuref_library(
+    name = "oracle",
+    testonly = True,
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base:core",
+        "//layout",
+    ],
+)
