@@ -25,3 +25,29 @@ LAYERS = [
     )
     for index, layer in enumerate(LAYERS)
 ]
+
+npuref_library(
+    name = "npuref",
+    hdrs = ["npuref.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base",
+        "//golden",
+        "//layout",
+        "//ops",
+        "//serialization",
+    ],
+)
+
+# Runs plans and GEMM blocks with no heap, exceptions, threads or Abseil.
+alias(
+    name = "core",
+    actual = "//kernels",
+    visibility = ["//visibility:public"],
+)
+
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/**"]),
+    visibility = ["//tests:__subpackages__"],
+)

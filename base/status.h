@@ -31,18 +31,18 @@ std::string Quoted(std::string_view text);
 
 }  // namespace npuref
 
-#define NPUREF_RETURN_IF_ERROR(...)                                     \
-  do {                                                                  \
+#define NPUREF_RETURN_IF_ERROR(...)                                      \
+  do {                                                                   \
     if (absl::Status npuref_status = (__VA_ARGS__); !npuref_status.ok()) \
-      return npuref_status;                                             \
+      return npuref_status;                                              \
   } while (false)
 
 #define NPUREF_ASSIGN_OR_RETURN(target, ...) \
   NPUREF_ASSIGN_AT_LINE(__LINE__, target, __VA_ARGS__)
 #define NPUREF_ASSIGN_AT_LINE(line, target, ...) \
   NPUREF_ASSIGN_THROUGH(line, target, __VA_ARGS__)
-#define NPUREF_ASSIGN_THROUGH(line, target, ...)                      \
-  auto result_##line = (__VA_ARGS__);                                 \
+#define NPUREF_ASSIGN_THROUGH(line, target, ...)                     \
+  auto result_##line = (__VA_ARGS__);                                \
   if (!result_##line.ok()) return std::move(result_##line).status(); \
   target = *std::move(result_##line) /* NOLINT(bugprone-macro-parentheses) */
 

@@ -46,11 +46,13 @@ absl::StatusOr<DataType> ParseDataType(std::string_view text) {
   return Invalid("unknown type ", Quoted(text), "; `npuref info` lists them");
 }
 
-absl::StatusOr<int> FindName(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
+absl::StatusOr<int> FindName(std::string_view what, std::string_view text,
+                             std::span<const std::string_view> names) {
   for (size_t i = 0; i < names.size(); ++i) {
     if (absl::EqualsIgnoreCase(text, names[i])) return static_cast<int>(i);
   }
-  return Invalid("unknown ", what, " ", Quoted(text), "; use one of ", absl::StrJoin(names, ", "));
+  return Invalid("unknown ", what, " ", Quoted(text), "; use one of ",
+                 absl::StrJoin(names, ", "));
 }
 
 absl::StatusOr<Rounding> ParseRounding(std::string_view text) {

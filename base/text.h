@@ -20,11 +20,13 @@ namespace npuref {
 absl::StatusOr<DataType> ParseDataType(std::string_view text);
 
 // The index of `text` among `names`. `what` says what they are names of.
-absl::StatusOr<int> FindName(std::string_view what, std::string_view text, std::span<const std::string_view> names);
+absl::StatusOr<int> FindName(std::string_view what, std::string_view text,
+                             std::span<const std::string_view> names);
 
 // The same for an enumeration that counts from 0.
 template <typename Enum>
-absl::StatusOr<Enum> ParseChoice(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
+absl::StatusOr<Enum> ParseChoice(std::string_view what, std::string_view text,
+                                 std::span<const std::string_view> names) {
   const absl::StatusOr<int> index = FindName(what, text, names);
   if (!index.ok()) return index.status();
   return static_cast<Enum>(*index);

@@ -17,7 +17,8 @@ namespace {
 
 int UsableCores() {
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return CPU_COUNT(&cores);
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
@@ -58,7 +59,8 @@ class ThreadPool::Workers {
  private:
   void Grow(size_t count) {
     try {
-      while (threads_.size() < count) threads_.emplace_back([this] { Serve(); });
+      while (threads_.size() < count)
+        threads_.emplace_back([this] { Serve(); });
     } catch (const std::system_error&) {
       return;  // Fewer threads do the same work.
     }
@@ -67,7 +69,8 @@ class ThreadPool::Workers {
   void Serve() {
     std::unique_lock lock(mutex_);
     while (true) {
-      wake_.wait(lock, [&] { return stopping_ || next_worker_ < worker_limit_; });
+      wake_.wait(lock,
+                 [&] { return stopping_ || next_worker_ < worker_limit_; });
       if (stopping_) return;
       Work(next_worker_++, lock);
     }
@@ -100,7 +103,8 @@ class ThreadPool::Workers {
 };
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(std::clamp(threads > 0 ? threads : UsableCores(), 1, kMaxThreads)),
+    : threads_(
+          std::clamp(threads > 0 ? threads : UsableCores(), 1, kMaxThreads)),
       workers_(std::make_unique<Workers>()) {}
 
 ThreadPool::~ThreadPool() = default;

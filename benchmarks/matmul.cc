@@ -1,6 +1,6 @@
-// Each unit beside OpenBLAS's sgemm on float32 copies, on one thread. Packing and
-// allocating the result count for us; OpenBLAS writes into a touched buffer.
-// NPUREF_OPENBLAS is the library's path, which benchmarks/run sets.
+// Each unit beside OpenBLAS's sgemm on float32 copies, on one thread. Packing
+// and allocating the result count for us; OpenBLAS writes into a touched
+// buffer. NPUREF_OPENBLAS is the library's path, which benchmarks/run sets.
 
 #include "npuref/ops/matmul.h"
 
@@ -22,8 +22,10 @@ namespace {
 using enum DataType;
 
 // cblas_sgemm.
-using Sgemm = void(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha, const float* a,
-                   int a_pitch, const float* b, int b_pitch, float beta, float* c, int c_pitch);
+using Sgemm = void(int order, int transpose_a, int transpose_b, int m, int n,
+                   int k, float alpha, const float* a, int a_pitch,
+                   const float* b, int b_pitch, float beta, float* c,
+                   int c_pitch);
 Sgemm* sgemm = nullptr;
 
 struct Workload {
@@ -35,12 +37,15 @@ struct Workload {
 
   double Operations() const { return 2.0 * batches * m * k * n; }
   std::string Name() const {
-    return absl::StrCat(batches == 1 ? "" : absl::StrCat(batches, "x"), m, "x", k, "x", n, transpose_b ? "T" : "");
+    return absl::StrCat(batches == 1 ? "" : absl::StrCat(batches, "x"), m, "x",
+                        k, "x", n, transpose_b ? "T" : "");
   }
 };
 
-constexpr Workload kWorkloads[] = {{1024, 1024, 1024}, {2048, 2048, 2048},     {128, 4096, 11008}, {16, 4096, 4096},
-                                   {512, 768, 3072, true}, {1000, 1001, 999}, {128, 64, 128, false, 96}};
+constexpr Workload kWorkloads[] = {{1024, 1024, 1024},       {2048, 2048, 2048},
+                                   {128, 4096, 11008},       {16, 4096, 4096},
+                                   {512, 768, 3072, true},   {1000, 1001, 999},
+                                   {128, 64, 128, false, 96}};
 
 Tensor Uniform(DataType type, const Shape& shape, int seed) {
   std::mt19937 engine(seed);
@@ -48,17 +53,28 @@ Tensor Uniform(DataType type, const Shape& shape, int seed) {
   std::uniform_real_distribution<float> uniform(-reach, reach);
   std::vector<float> values(ElementCount(shape));
   for (float& value : values) value = uniform(engine);
-  return ToPlain(TensorRef::Of({kFloat32, shape, reinterpret_cast<const std::byte*>(values.data())}).value(), type).value();
+  return ToPlain(
+             TensorRef::Of({kFloat32, shape,
+                            reinterpret_cast<const std::byte*>(values.data())})
+                 .value(),
+             type)
+      .value();
 }
 
-const float* Floats(const Tensor& tensor) { return reinterpret_cast<const float*>(tensor.bytes().data()); }
+const float* Floats(const Tensor& tensor) {
+  return reinterpret_cast<const float*>(tensor.bytes().data());
+}
 
 struct Operands {
   Operands(const Workload& work, DataType type)
       : a(Uniform(type, {work.batches, work.m, work.k}, 1)),
-        b(Uniform(type, {work.batches, work.transpose_b ? work.n : work.k, work.transpose_b ? work.k : work.n}, 2)) {}
+        b(Uniform(type,
+                  {work.batches, work.transpose_b ? work.n : work.k,
+                   work.transpose_b ? work.k : work.n},
+                  2)) {}
 
-  Tensor Multiply(const MatMulOptions& options, ThreadPool* pool = nullptr) const {
+  Tensor Multiply(const MatMulOptions& options,
+                  ThreadPool* pool = nullptr) const {
     return MatMul(a.ref(), b.ref(), options, pool).value();
   }
 
@@ -66,52 +82,70 @@ struct Operands {
   Tensor b;
 };
 
-void BesideOpenBlas(benchmark::State& state, const std::string& group, const Workload& work, DataType type, const std::string& unit) {
+void BesideOpenBlas(benchmark::State& state, const std::string& group,
+                    const Workload& work, DataType type,
+                    const std::string& unit) {
   const Operands operands(work, type);
   const MatMulOptions options = {.transpose_b = work.transpose_b, .unit = unit};
   const Tensor a = ToPlain(operands.a.ref(), kFloat32).value();
   const Tensor b = ToPlain(operands.b.ref(), kFloat32).value();
-  const Tensor ours = ToPlain(operands.Multiply(options).ref(), kFloat32).value();
+  const Tensor ours =
+      ToPlain(operands.Multiply(options).ref(), kFloat32).value();
   Tensor theirs = Tensor::Allocate(ours.layout()).value();
   const auto peer = [&] {
     constexpr int kRowMajor = 101;
     constexpr int kPlain = 111;
     constexpr int kTransposed = 112;
     for (int64_t i = 0; i < work.batches; ++i) {
-      sgemm(kRowMajor, kPlain, work.transpose_b ? kTransposed : kPlain, work.m, work.n, work.k, 1,
-            Floats(a) + i * work.m * work.k, work.k, Floats(b) + i * work.k * work.n, work.transpose_b ? work.k : work.n, 0,
-            reinterpret_cast<float*>(theirs.bytes().data()) + i * work.m * work.n, work.n);
+      sgemm(
+          kRowMajor, kPlain, work.transpose_b ? kTransposed : kPlain, work.m,
+          work.n, work.k, 1, Floats(a) + i * work.m * work.k, work.k,
+          Floats(b) + i * work.k * work.n, work.transpose_b ? work.k : work.n,
+          0,
+          reinterpret_cast<float*>(theirs.bytes().data()) + i * work.m * work.n,
+          work.n);
     }
   };
   peer();
   // They sum in different orders, so they can only be close.
   const float tolerance = IsFloat(type) ? 0.01F : 100;
   for (int64_t i = 0; i < ElementCount(ours.layout().shape()); ++i) {
-    if (!(std::fabs(Floats(ours)[i] - Floats(theirs)[i]) <= tolerance)) return state.SkipWithError("results differ");
+    if (!(std::fabs(Floats(ours)[i] - Floats(theirs)[i]) <= tolerance))
+      return state.SkipWithError("results differ");
   }
-  const Race race = RunBeside(state, group, [&] { operands.Multiply(options); }, peer);
+  const Race race =
+      RunBeside(state, group, [&] { operands.Multiply(options); }, peer);
   state.counters["GFLOP/s"] = work.Operations() / race.ours / 1e9;
 }
 
 // Beside our own plain run on one thread.
-void BesidePlain(benchmark::State& state, const std::string& group, const MatMulOptions& options, int threads) {
+void BesidePlain(benchmark::State& state, const std::string& group,
+                 const MatMulOptions& options, int threads) {
   const Operands operands({2048, 2048, 2048}, kFloat16);
   ThreadPool pool(threads);
-  RunBeside(state, group, [&] { operands.Multiply(options, &pool); }, [&] { operands.Multiply({}); });
+  RunBeside(
+      state, group, [&] { operands.Multiply(options, &pool); },
+      [&] { operands.Multiply({}); });
 }
 
 void Register() {
-  const std::pair<const char*, DataType> rows[] = {{"fp32", kFloat32}, {"fp32", kFloat16}, {"fp32", kBFloat16},
-                                                   {"int32", kInt8},   {"h100", kFloat16}, {"exact", kFloat16}};
+  const std::pair<const char*, DataType> rows[] = {
+      {"fp32", kFloat32}, {"fp32", kFloat16}, {"fp32", kBFloat16},
+      {"int32", kInt8},   {"h100", kFloat16}, {"exact", kFloat16}};
   for (const auto& [unit, type] : rows) {
     const std::string group = absl::StrCat(unit, "/", Name(type));
     for (const Workload& work : kWorkloads) {
-      RegisterRace(group + "/" + work.Name(), [=](benchmark::State& state) { BesideOpenBlas(state, group, work, type, unit); });
+      RegisterRace(group + "/" + work.Name(), [=](benchmark::State& state) {
+        BesideOpenBlas(state, group, work, type, unit);
+      });
     }
   }
-  RegisterRace("two_threads/2048x2048x2048", [](benchmark::State& state) { BesidePlain(state, "two_threads", {}, 2); });
+  RegisterRace("two_threads/2048x2048x2048", [](benchmark::State& state) {
+    BesidePlain(state, "two_threads", {}, 2);
+  });
   RegisterRace("eight_ranks/2048x2048x2048", [](benchmark::State& state) {
-    BesidePlain(state, "eight_ranks", {.distribution = Distribution{{{1, 4, 1}, {1, 1, 2}}}}, 1);
+    BesidePlain(state, "eight_ranks",
+                {.distribution = Distribution{{{1, 4, 1}, {1, 1, 2}}}}, 1);
   });
 }
 
@@ -119,7 +153,8 @@ void Register() {
 }  // namespace npuref
 
 int main(int argc, char** argv) {
-  // OpenBLAS reads these as it loads. Without the last two it picks its best kernel.
+  // OpenBLAS reads these as it loads. Without the last two it picks its best
+  // kernel.
   setenv("OPENBLAS_NUM_THREADS", "1", 1);
   unsetenv("OPENBLAS_CORETYPE");
   unsetenv("OPENBLAS_L2_SIZE");
@@ -129,8 +164,10 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s; use benchmarks/run matmul\n", dlerror());
     return 2;
   }
-  npuref::sgemm = reinterpret_cast<npuref::Sgemm*>(dlsym(library, "cblas_sgemm"));
-  benchmark::AddCustomContext("peer", reinterpret_cast<const char* (*)()>(dlsym(library, "openblas_get_config"))());
+  npuref::sgemm =
+      reinterpret_cast<npuref::Sgemm*>(dlsym(library, "cblas_sgemm"));
+  benchmark::AddCustomContext("peer", reinterpret_cast<const char* (*)()>(dlsym(
+                                          library, "openblas_get_config"))());
   npuref::Register();
   return npuref::RunRaces(argc, argv);
 }

@@ -23,24 +23,27 @@ double Seconds(const std::function<void()>& run) {
   const auto start = std::chrono::steady_clock::now();
   run();
   benchmark::ClobberMemory();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
-// A run leaves the cache to its own liking: streaming stores, for one, evict the
-// output that the other would have found there. So each gets several runs in a
-// row, unless one run outlasts any cache.
+// A run leaves the cache to its own liking: streaming stores, for one, evict
+// the output that the other would have found there. So each gets several runs
+// in a row, unless one run outlasts any cache.
 double BestOfTurn(const std::function<void()>& run) {
   constexpr int kRunsInARow = 4;
   constexpr double kLongRun = 0.02;
   double best = Seconds(run);
-  for (int i = 1; i < kRunsInARow && best < kLongRun; ++i) best = std::min(best, Seconds(run));
+  for (int i = 1; i < kRunsInARow && best < kLongRun; ++i)
+    best = std::min(best, Seconds(run));
   return best;
 }
 
 }  // namespace
 
 Race RunBeside(benchmark::State& state, const std::string& group,
-               const std::function<void()>& ours, const std::function<void()>& peer) {
+               const std::function<void()>& ours,
+               const std::function<void()>& peer) {
   Race best = {Seconds(ours), Seconds(peer)};
   while (state.KeepRunning()) {
     const double seconds = BestOfTurn(ours);
@@ -48,12 +51,15 @@ Race RunBeside(benchmark::State& state, const std::string& group,
     best.ours = std::min(best.ours, seconds);
     best.peer = std::min(best.peer, BestOfTurn(peer));
   }
-  state.counters["ratio"] = Ratios()[group][state.name()] = best.peer / best.ours;
+  state.counters["ratio"] = Ratios()[group][state.name()] =
+      best.peer / best.ours;
   return best;
 }
 
-void RegisterRace(const std::string& name, const std::function<void(benchmark::State&)>& run) {
-  benchmark::RegisterBenchmark(name, run)->UseManualTime()->Unit(benchmark::kMicrosecond);
+void RegisterRace(const std::string& name,
+                  const std::function<void(benchmark::State&)>& run) {
+  benchmark::RegisterBenchmark(name, run)->UseManualTime()->Unit(
+      benchmark::kMicrosecond);
 }
 
 int RunRaces(int argc, char** argv) {
@@ -75,8 +81,10 @@ int RunRaces(int argc, char** argv) {
       log_sum += std::log(ratio);
       worst = std::min(worst, ratio);
     }
-    std::fprintf(stderr, "%s: geometric mean %.2f, worst %.2f, over %zu rows\n", group.c_str(),
-                 std::exp(log_sum / static_cast<double>(rows.size())), worst, rows.size());
+    std::fprintf(stderr, "%s: geometric mean %.2f, worst %.2f, over %zu rows\n",
+                 group.c_str(),
+                 std::exp(log_sum / static_cast<double>(rows.size())), worst,
+                 rows.size());
   }
   return 0;
 }

@@ -18,10 +18,12 @@ struct Race {
 // and the counter "ratio": the peer's best time over ours. The ratio also joins
 // the geometric mean of `group`.
 Race RunBeside(benchmark::State& state, const std::string& group,
-               const std::function<void()>& ours, const std::function<void()>& peer);
+               const std::function<void()>& ours,
+               const std::function<void()>& peer);
 
 // Registers a benchmark that calls RunBeside.
-void RegisterRace(const std::string& name, const std::function<void(benchmark::State&)>& run);
+void RegisterRace(const std::string& name,
+                  const std::function<void(benchmark::State&)>& run);
 
 // Runs what is registered, then prints each group's geometric mean and worst
 // row. Takes Google Benchmark's flags, and --target=NAME.

@@ -1,4 +1,5 @@
-// Each layout change beside memcpy of (input + output) / 2 bytes, on one thread.
+// Each layout change beside memcpy of (input + output) / 2 bytes, on one
+// thread.
 
 #include <algorithm>
 #include <cstring>
@@ -77,26 +78,32 @@ std::vector<Workload> Others() {
 
 std::string NameOf(const Workload& work) {
   const Conversion& c = work.conversion;
-  std::string name = absl::StrCat(c.from, ">", c.to, "/", absl::StrJoin(work.shape, "x"), "/", Name(work.type));
+  std::string name =
+      absl::StrCat(c.from, ">", c.to, "/", absl::StrJoin(work.shape, "x"), "/",
+                   Name(work.type));
   if (c.cast) absl::StrAppend(&name, ">", Name(*c.cast));
   if (c.options.groups) absl::StrAppend(&name, "/groups=", *c.options.groups);
   return name;
 }
 
 Plan MakePlan(const Workload& work) {
-  const auto [src, dst] = work.conversion.Resolve(work.type, work.shape).value();
+  const auto [src, dst] =
+      work.conversion.Resolve(work.type, work.shape).value();
   return Plan::Make(src, dst).value();
 }
 
 // Every byte is below 0x40, so that floats are finite.
 Buffer Touched(int64_t size) {
   Buffer buffer = Buffer::Allocate(size).value();
-  for (int64_t i = 0; i < size; ++i) buffer.data()[i] = static_cast<std::byte>(i % 61);
+  for (int64_t i = 0; i < size; ++i)
+    buffer.data()[i] = static_cast<std::byte>(i % 61);
   return buffer;
 }
 
-void Transform(benchmark::State& state, const std::string& group, const Workload& work) {
-  const auto [src, dst] = work.conversion.Resolve(work.type, work.shape).value();
+void Transform(benchmark::State& state, const std::string& group,
+               const Workload& work) {
+  const auto [src, dst] =
+      work.conversion.Resolve(work.type, work.shape).value();
   const Plan plan = MakePlan(work);
   const int64_t mean = (src.byte_size() + dst.byte_size()) / 2;
   // Both use the same two buffers, so neither finds the cache warmer.
@@ -105,7 +112,9 @@ void Transform(benchmark::State& state, const std::string& group, const Workload
   const Race race = RunBeside(
       state, group,
       [&] {
-        if (!plan.Run(in.bytes().first(src.byte_size()), out.bytes().first(dst.byte_size())).ok()) {
+        if (!plan.Run(in.bytes().first(src.byte_size()),
+                      out.bytes().first(dst.byte_size()))
+                 .ok()) {
           state.SkipWithError("the plan failed");
         }
       },
@@ -113,9 +122,12 @@ void Transform(benchmark::State& state, const std::string& group, const Workload
   state.counters["GB/s"] = static_cast<double>(mean) / race.ours / 1e9;
 }
 
-void Register(const std::string& group, const std::vector<Workload>& workloads) {
+void Register(const std::string& group,
+              const std::vector<Workload>& workloads) {
   for (const Workload& work : workloads) {
-    RegisterRace(group + "/" + NameOf(work), [=](benchmark::State& state) { Transform(state, group, work); });
+    RegisterRace(group + "/" + NameOf(work), [=](benchmark::State& state) {
+      Transform(state, group, work);
+    });
   }
 }
 
@@ -126,9 +138,11 @@ int main(int argc, char** argv) {
   npuref::Register("standard", npuref::Standard());
   npuref::Register("other", npuref::Others());
   for (const npuref::Workload& work : npuref::Standard()) {
-    benchmark::RegisterBenchmark("planning/" + NameOf(work), [=](benchmark::State& state) {
-      while (state.KeepRunning()) benchmark::DoNotOptimize(MakePlan(work));
-    });
+    benchmark::RegisterBenchmark("planning/" + NameOf(work),
+                                 [=](benchmark::State& state) {
+                                   while (state.KeepRunning())
+                                     benchmark::DoNotOptimize(MakePlan(work));
+                                 });
   }
   return npuref::RunRaces(argc, argv);
 }

@@ -41,16 +41,21 @@ inline Flags operator+(Flags a, const Flags& b) {
 // absent, and status() keeps the first such error.
 class Arguments {
  public:
-  explicit Arguments(std::map<std::string, std::vector<std::string>> values) : values_(std::move(values)) {}
+  explicit Arguments(std::map<std::string, std::vector<std::string>> values)
+      : values_(std::move(values)) {}
 
   bool Has(const std::string& flag) const { return values_.contains(flag); }
-  const std::vector<std::string>& All(const std::string& flag) const { return values_.at(flag); }
-  std::string Text(const std::string& flag, const std::string& fallback = "") const {
+  const std::vector<std::string>& All(const std::string& flag) const {
+    return values_.at(flag);
+  }
+  std::string Text(const std::string& flag,
+                   const std::string& fallback = "") const {
     return Has(flag) ? All(flag).back() : fallback;
   }
 
   template <typename T>
-  std::optional<T> Get(const std::string& flag, absl::StatusOr<T> (*parse)(std::string_view)) {
+  std::optional<T> Get(const std::string& flag,
+                       absl::StatusOr<T> (*parse)(std::string_view)) {
     if (!Has(flag)) return std::nullopt;
     absl::StatusOr<T> value = parse(Text(flag));
     if (value.ok()) return *std::move(value);
@@ -69,7 +74,9 @@ class Arguments {
 
 struct Report {
   Report(const Json& json_form, std::string text_form, bool has_passed = true)
-      : json(JsonText(json_form)), text(std::move(text_form)), passed(has_passed) {}
+      : json(JsonText(json_form)),
+        text(std::move(text_form)),
+        passed(has_passed) {}
 
   std::string json;
   std::string text;

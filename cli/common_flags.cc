@@ -8,13 +8,15 @@ namespace npuref {
 namespace {
 
 Flags OptionFlags() {
-  return {{"--origin", "FORMAT", "The plain format that orders the shape, if no other flag does"},
-          {"--groups", "G", "Convolution groups of FRACTAL_Z and FRACTAL_Z_3D"},
-          {"--c0", "N", "The channel block; by default max(16, 256 / bits)"},
-          {"--h0", "N", "The rows of a FRACTAL_ZZ tile; by default C0"},
-          {"--reshape-type", "AXES", "The axes that a short shape has, such as NC"},
-          {"--input-size", "N", "For the recurrent formats"},
-          {"--hidden-size", "N", "For the recurrent formats"}};
+  return {
+      {"--origin", "FORMAT",
+       "The plain format that orders the shape, if no other flag does"},
+      {"--groups", "G", "Convolution groups of FRACTAL_Z and FRACTAL_Z_3D"},
+      {"--c0", "N", "The channel block; by default max(16, 256 / bits)"},
+      {"--h0", "N", "The rows of a FRACTAL_ZZ tile; by default C0"},
+      {"--reshape-type", "AXES", "The axes that a short shape has, such as NC"},
+      {"--input-size", "N", "For the recurrent formats"},
+      {"--hidden-size", "N", "For the recurrent formats"}};
 }
 
 FormatOptions ReadOptions(Arguments& arguments) {
@@ -27,54 +29,74 @@ FormatOptions ReadOptions(Arguments& arguments) {
 
 }  // namespace
 
-std::string FlagOf(std::string_view key) { return "--" + absl::StrReplaceAll(key, {{"_", "-"}}); }
+std::string FlagOf(std::string_view key) {
+  return "--" + absl::StrReplaceAll(key, {{"_", "-"}});
+}
 
 Flags HintFlags(Flag::Need need) {
-  return {{"--dtype", "TYPE", "The element type", need}, {"--shape", "DIMS", "The logical shape, such as 2,3,4", need}};
+  return {{"--dtype", "TYPE", "The element type", need},
+          {"--shape", "DIMS", "The logical shape, such as 2,3,4", need}};
 }
 
 ArrayHints ReadHints(Arguments& arguments) {
-  return {arguments.Get("--dtype", ParseDataType), arguments.Get("--shape", ParseList)};
+  return {arguments.Get("--dtype", ParseDataType),
+          arguments.Get("--shape", ParseList)};
 }
 
-Flags StorageFlags() { return Flags{{"--format", "FORMAT", "The storage format; by default ND"}} + OptionFlags(); }
+Flags StorageFlags() {
+  return Flags{{"--format", "FORMAT", "The storage format; by default ND"}} +
+         OptionFlags();
+}
 
 Storage ReadStorage(Arguments& arguments) {
-  return {arguments.Text("--format", "ND"), arguments.Text("--origin"), ReadOptions(arguments)};
+  return {arguments.Text("--format", "ND"), arguments.Text("--origin"),
+          ReadOptions(arguments)};
 }
 
 Flags ConversionFlags() {
-  return Flags{{"--from", "FORMAT", "The input's format; by default ND"},
-               {"--to", "FORMAT", "The output's format; by default ND"},
-               {"--cast", "TYPE", "The output's type; by default the input's"}} + OptionFlags();
+  return Flags{
+             {"--from", "FORMAT", "The input's format; by default ND"},
+             {"--to", "FORMAT", "The output's format; by default ND"},
+             {"--cast", "TYPE", "The output's type; by default the input's"}} +
+         OptionFlags();
 }
 
 Conversion ReadConversion(Arguments& arguments) {
-  return {arguments.Text("--from", "ND"), arguments.Text("--to", "ND"), arguments.Text("--origin"), ReadOptions(arguments),
+  return {arguments.Text("--from", "ND"), arguments.Text("--to", "ND"),
+          arguments.Text("--origin"), ReadOptions(arguments),
           arguments.Get("--cast", ParseDataType)};
 }
 
 Flags CastFlags() {
-  return {{"--round", "MODE", "How the output is rounded: rint (default), floor, ceil, round, trunc or odd"},
-          {"--saturate", "", "Clamp overflow to the largest finite value, and turn NaN into 0"}};
+  return {{"--round", "MODE",
+           "How the output is rounded: rint (default), floor, ceil, round, "
+           "trunc or odd"},
+          {"--saturate", "",
+           "Clamp overflow to the largest finite value, and turn NaN into 0"}};
 }
 
 CastOptions ReadCastOptions(Arguments& arguments) {
-  return {arguments.Get("--round", ParseRounding).value_or(Rounding::kRint), arguments.Has("--saturate")};
+  return {arguments.Get("--round", ParseRounding).value_or(Rounding::kRint),
+          arguments.Has("--saturate")};
 }
 
 Flags StrategyFlags() {
-  return {{"--transpose-a", "", "A is stored as [K, M]"},
-          {"--transpose-b", "", "B is stored as [N, K]"},
-          {"--strategy", "CUTS", "A cut for each stored axis of A and B, such as ((2,2),(2,1))"},
-          {"--devices", "N", "By default the product of the batch, M, K and N cuts"},
-          {"--reduce-scatter", "", "Sum a K cut by ReduceScatter, not AllReduce"}};
+  return {
+      {"--transpose-a", "", "A is stored as [K, M]"},
+      {"--transpose-b", "", "B is stored as [N, K]"},
+      {"--strategy", "CUTS",
+       "A cut for each stored axis of A and B, such as ((2,2),(2,1))"},
+      {"--devices", "N",
+       "By default the product of the batch, M, K and N cuts"},
+      {"--reduce-scatter", "", "Sum a K cut by ReduceScatter, not AllReduce"}};
 }
 
 std::optional<Distribution> ReadDistribution(Arguments& arguments) {
-  const std::optional<Strategy> strategy = arguments.Get("--strategy", Strategy::Parse);
+  const std::optional<Strategy> strategy =
+      arguments.Get("--strategy", Strategy::Parse);
   if (!strategy) return std::nullopt;
-  return Distribution{*strategy, arguments.Get("--devices", ParseInteger), arguments.Has("--reduce-scatter")};
+  return Distribution{*strategy, arguments.Get("--devices", ParseInteger),
+                      arguments.Has("--reduce-scatter")};
 }
 
 }  // namespace npuref

@@ -23,9 +23,10 @@ constexpr int kFailed = 1;
 constexpr int kError = 2;
 
 const Flags& CommonFlags() {
-  static const Flags flags = {{"--json", "", "Print one JSON object"},
-                              {"--threads", "N", "Threads to use; by default one for each core"},
-                              {"--target", "NAME", "Force a SIMD target that `npuref info` lists"}};
+  static const Flags flags = {
+      {"--json", "", "Print one JSON object"},
+      {"--threads", "N", "Threads to use; by default one for each core"},
+      {"--target", "NAME", "Force a SIMD target that `npuref info` lists"}};
   return flags;
 }
 
@@ -40,14 +41,21 @@ CLI::App* Declare(const Command& command, CLI::App& root) {
   for (const std::string_view word : absl::StrSplit(command.name, ' ')) {
     const std::string name(word);
     CLI::App* existing = app->get_subcommand_no_throw(name);
-    app = existing != nullptr ? existing : app->add_subcommand(name, "Show how work is spread over ranks and dies");
+    app = existing != nullptr
+              ? existing
+              : app->add_subcommand(
+                    name, "Show how work is spread over ranks and dies");
   }
-  app->description(command.summary)->footer("Example: npuref " + command.name + " " + command.example);
+  app->description(command.summary)
+      ->footer("Example: npuref " + command.name + " " + command.example);
   for (const Flag& flag : command.flags + CommonFlags()) {
     const bool is_switch = flag.name.starts_with("--") && flag.value.empty();
-    CLI::Option* option = is_switch ? app->add_flag(flag.name)->disable_flag_override() : app->add_option(flag.name)->type_name(flag.value);
+    CLI::Option* option =
+        is_switch ? app->add_flag(flag.name)->disable_flag_override()
+                  : app->add_option(flag.name)->type_name(flag.value);
     option->description(flag.help)->required(flag.need != Flag::kOptional);
-    if (flag.need == Flag::kOneOrMore) option->expected(1, -1)->allow_extra_args();
+    if (flag.need == Flag::kOneOrMore)
+      option->expected(1, -1)->allow_extra_args();
   }
   return app;
 }
@@ -59,11 +67,15 @@ absl::StatusOr<Report> Run(const Command& command, const CLI::App& app) {
     if (option->count() > 0) values[flag.name] = option->results();
   }
   Arguments arguments(std::move(values));
-  const std::optional<int64_t> threads = arguments.Get("--threads", ParseInteger);
+  const std::optional<int64_t> threads =
+      arguments.Get("--threads", ParseInteger);
   NPUREF_RETURN_IF_ERROR(arguments.status());
-  if (threads && *threads < 1) return Invalid("--threads is ", *threads, "; it must be at least 1");
-  if (arguments.Has("--target")) NPUREF_RETURN_IF_ERROR(UseSimdTarget(arguments.Text("--target")));
-  ThreadPool pool(static_cast<int>(std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
+  if (threads && *threads < 1)
+    return Invalid("--threads is ", *threads, "; it must be at least 1");
+  if (arguments.Has("--target"))
+    NPUREF_RETURN_IF_ERROR(UseSimdTarget(arguments.Text("--target")));
+  ThreadPool pool(static_cast<int>(
+      std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
   arguments.pool = &pool;
   return command.run(arguments);
 }
@@ -86,21 +98,29 @@ int Main(int argc, char** argv) {
   CLI::App root("Tells which bytes an NPU should hold.", "npuref");
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
-  for (const auto list : {FileCommands, LayoutCommands, MatMulCommands, GoldenCommands}) {
-    for (const Command& command : list()) commands.emplace_back(command, Declare(command, root));
+  for (const auto list :
+       {FileCommands, LayoutCommands, MatMulCommands, GoldenCommands}) {
+    for (const Command& command : list())
+      commands.emplace_back(command, Declare(command, root));
   }
   try {
     root.parse(Words(argc, argv));
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0 ? root.exit(error) : Fail(absl::StrCat(error.what(), "; see --help"));
+    return error.get_exit_code() == 0
+               ? root.exit(error)
+               : Fail(absl::StrCat(error.what(), "; see --help"));
   }
   for (const auto& [command, app] : commands) {
     if (!app->parsed()) continue;
     const absl::StatusOr<Report> report = Run(command, *app);
     if (!report.ok()) return Fail(std::string(report.status().message()));
-    const std::string& text = app->count("--json") > 0 ? report->json : report->text;
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-      return Fail(std::string(absl::ErrnoToStatus(errno, "cannot write to standard output").message()));
+    const std::string& text =
+        app->count("--json") > 0 ? report->json : report->text;
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
+        std::fflush(stdout) != 0) {
+      return Fail(std::string(
+          absl::ErrnoToStatus(errno, "cannot write to standard output")
+              .message()));
     }
     return report->passed ? 0 : kFailed;
   }
@@ -109,7 +129,8 @@ int Main(int argc, char** argv) {
 
 // Reading a mapped file past its new end raises SIGBUS.
 void OnShrunkInput(int /*signal*/) {
-  constexpr std::string_view kMessage = "npuref: an input file shrank or failed while it was being read\n";
+  constexpr std::string_view kMessage =
+      "npuref: an input file shrank or failed while it was being read\n";
   static_cast<void>(write(STDERR_FILENO, kMessage.data(), kMessage.size()));
   _exit(kError);
 }

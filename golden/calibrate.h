@@ -18,14 +18,17 @@ struct Calibration {
   // Units that reproduced the fitted values, and then failed on the others.
   int64_t refuted = 0;
 
-  // If `units` is empty: the best unit found, and its share of bit-equal values.
+  // If `units` is empty: the best unit found, and its share of bit-equal
+  // values.
   std::string nearest;
   double nearest_share = 0;
 };
 
 // Finds the units that a device's outputs come from. Each path is a folder that
-// WriteProbes made, with the outputs added, or a file of tensors a, b, bias and d.
-absl::StatusOr<Calibration> Calibrate(const std::vector<std::string>& paths, ThreadPool* pool = nullptr);
+// WriteProbes made, with the outputs added, or a file of tensors a, b, bias and
+// d.
+absl::StatusOr<Calibration> Calibrate(const std::vector<std::string>& paths,
+                                      ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

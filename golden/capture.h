@@ -11,9 +11,9 @@ namespace npuref {
 
 // What a device gave for d = bias + a b, all as plain float32.
 struct Capture {
-  // Reads a folder of probes with their outputs, or a file with the tensors a [M, K],
-  // b [K, N], float32 d [M, N] and perhaps bias [N]. Of a file, the last quarter of
-  // the rows is held out.
+  // Reads a folder of probes with their outputs, or a file with the tensors a
+  // [M, K], b [K, N], float32 d [M, N] and perhaps bias [N]. Of a file, the
+  // last quarter of the rows is held out.
   static absl::StatusOr<std::vector<Capture>> Read(const std::string& path);
 
   const float* a_row(int64_t row) const { return a.data() + row * depth; }

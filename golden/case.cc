@@ -26,7 +26,8 @@ CaseTensor ReadCaseTensor(const JsonField& field, bool is_input) {
     const std::vector<JsonField> ends = range.Items();
     if (ends.size() == 2) tensor.range = {ends[0].Number(), ends[1].Number()};
     if (ends.size() != 2) range.Fail("expected [low, high]");
-    if (!tensor.file.empty()) range.Fail("an input has a file or a range, not both");
+    if (!tensor.file.empty())
+      range.Fail("an input has a file or a range, not both");
   }
   if (is_input && tensor.file.empty() && !(tensor.type && tensor.shape)) {
     field.Fail("an input needs a dtype and a shape, or a file");
@@ -34,39 +35,55 @@ CaseTensor ReadCaseTensor(const JsonField& field, bool is_input) {
   return tensor;
 }
 
-std::vector<CaseTensor> ReadCaseTensors(const JsonField& list, bool are_inputs) {
+std::vector<CaseTensor> ReadCaseTensors(const JsonField& list,
+                                        bool are_inputs) {
   std::vector<CaseTensor> tensors;
   std::set<std::string> names;
   for (const JsonField& field : list.Items()) {
     tensors.push_back(ReadCaseTensor(field, are_inputs));
-    if (!names.insert(tensors.back().name).second) field["name"].Fail(Quoted(tensors.back().name) + " is used twice");
+    if (!names.insert(tensors.back().name).second)
+      field["name"].Fail(Quoted(tensors.back().name) + " is used twice");
   }
   return tensors;
 }
 
-absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input, ThreadPool* pool) {
+absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
+                                 ThreadPool* pool) {
   if (input.file.empty()) {
-    NPUREF_ASSIGN_OR_RETURN(const Layout layout, Layout::Make(*input.type, *input.shape, input.storage));
-    return RandomTensor(layout, StreamKey(spec.seed, input.name), input.range, pool);
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(*input.type, *input.shape, input.storage));
+    return RandomTensor(layout, StreamKey(spec.seed, input.name), input.range,
+                        pool);
   }
-  const ArrayPath path = ArrayPath::OfInput((std::filesystem::path(spec.path).parent_path() / input.file).string());
-  NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path.file, {input.type, input.shape}));
+  const ArrayPath path = ArrayPath::OfInput(
+      (std::filesystem::path(spec.path).parent_path() / input.file).string());
+  NPUREF_ASSIGN_OR_RETURN(
+      const TensorFile file,
+      TensorFile::Open(path.file, {input.type, input.shape}));
   NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(path.name));
   if (input.shape && input.shape != array.view.shape) {
-    return Invalid("shape is ", ToString(*input.shape), ", but ", input.file, " has ", ToString(array.view.shape));
+    return Invalid("shape is ", ToString(*input.shape), ", but ", input.file,
+                   " has ", ToString(array.view.shape));
   }
   NPUREF_ASSIGN_OR_RETURN(const TensorRef values, TensorRef::Of(array.view));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout, Layout::Make(input.type.value_or(array.view.type), array.view.shape, input.storage));
+  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                          Layout::Make(input.type.value_or(array.view.type),
+                                       array.view.shape, input.storage));
   return Tensor::Copy(values, layout, {}, pool);
 }
 
 }  // namespace
 
-absl::StatusOr<Layout> CaseTensor::OutputLayout(DataType computed_type, const Shape& computed_shape) const {
+absl::StatusOr<Layout> CaseTensor::OutputLayout(
+    DataType computed_type, const Shape& computed_shape) const {
   if (shape && shape != computed_shape) {
-    field["shape"].Fail(absl::StrCat("it is ", ToString(*shape), ", but the result has ", ToString(computed_shape)));
+    field["shape"].Fail(absl::StrCat("it is ", ToString(*shape),
+                                     ", but the result has ",
+                                     ToString(computed_shape)));
   }
-  absl::StatusOr<Layout> layout = Layout::Make(computed_type, computed_shape, storage);
+  absl::StatusOr<Layout> layout =
+      Layout::Make(computed_type, computed_shape, storage);
   NPUREF_RETURN_IF_ERROR(field.Check(layout.status()));
   return layout;
 }
@@ -81,18 +98,25 @@ absl::StatusOr<Case> Case::Load(const std::string& path) {
   return spec;
 }
 
-absl::Status Case::Expect(std::vector<std::string_view> keys, size_t least_inputs, size_t most_inputs, size_t output_count) const {
+absl::Status Case::Expect(std::vector<std::string_view> keys,
+                          size_t least_inputs, size_t most_inputs,
+                          size_t output_count) const {
   keys.insert(keys.end(), {"op", "seed", "inputs", "outputs", "comment"});
   root.AllowOnly(keys);
   if (inputs.size() < least_inputs || inputs.size() > most_inputs) {
-    root["inputs"].Fail(absl::StrCat(op, " takes ", least_inputs, most_inputs == least_inputs ? "" : absl::StrCat(" to ", most_inputs),
-                                     ", not ", inputs.size()));
+    root["inputs"].Fail(absl::StrCat(
+        op, " takes ", least_inputs,
+        most_inputs == least_inputs ? "" : absl::StrCat(" to ", most_inputs),
+        ", not ", inputs.size()));
   }
-  if (outputs.size() != output_count) root["outputs"].Fail(absl::StrCat(op, " gives ", output_count, ", not ", outputs.size()));
+  if (outputs.size() != output_count)
+    root["outputs"].Fail(
+        absl::StrCat(op, " gives ", output_count, ", not ", outputs.size()));
   return root.status();
 }
 
-absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input, ThreadPool* pool) const {
+absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
+                                         ThreadPool* pool) const {
   absl::StatusOr<Tensor> tensor = MakeInput(*this, input, pool);
   NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
   return SharedTensor::Of(*std::move(tensor));
@@ -100,7 +124,8 @@ absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input, ThreadPool* po
 
 CastOptions ReadCastOptions(const JsonField& field) {
   CastOptions options;
-  if (const JsonField round = field["round"]) options.rounding = round.Take(ParseRounding(round.Text()));
+  if (const JsonField round = field["round"])
+    options.rounding = round.Take(ParseRounding(round.Text()));
   field["saturate"].Read(options.saturate);
   return options;
 }
@@ -109,7 +134,8 @@ absl::StatusOr<std::vector<SharedTensor>> GoldenJob::Inputs() const {
   std::vector<SharedTensor> tensors;
   for (const CaseTensor& input : spec.inputs) {
     NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, spec.Input(input, pool));
-    if (!only_rank) NPUREF_RETURN_IF_ERROR(writer.Add({input.name}, tensor.ref));
+    if (!only_rank)
+      NPUREF_RETURN_IF_ERROR(writer.Add({input.name}, tensor.ref));
     tensors.push_back(std::move(tensor));
   }
   return tensors;
@@ -117,18 +143,24 @@ absl::StatusOr<std::vector<SharedTensor>> GoldenJob::Inputs() const {
 
 absl::StatusOr<std::vector<int64_t>> GoldenJob::Ranks(int64_t devices) const {
   if (only_rank && (*only_rank < 0 || *only_rank >= devices)) {
-    return Invalid(spec.path, ": there is no rank ", *only_rank, " among its ", devices);
+    return Invalid(spec.path, ": there is no rank ", *only_rank, " among its ",
+                   devices);
   }
   std::vector<int64_t> ranks(only_rank ? 1 : devices);
   std::iota(ranks.begin(), ranks.end(), only_rank.value_or(0));
   return ranks;
 }
 
-absl::Status GoldenJob::AddSlice(const GoldenName& name, const TensorRef& whole, const Slice& slice, const Storage& storage,
+absl::Status GoldenJob::AddSlice(const GoldenName& name, const TensorRef& whole,
+                                 const Slice& slice, const Storage& storage,
                                  const Shape& base) const {
-  NPUREF_ASSIGN_OR_RETURN(const Layout window, whole.layout.Slice(slice.offset, slice.shape));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout, Within(name.File(), Layout::Make(window.type(), slice.shape, storage)));
-  NPUREF_ASSIGN_OR_RETURN(const Tensor part, Tensor::Copy({window, whole.bytes}, layout, {}, pool));
+  NPUREF_ASSIGN_OR_RETURN(const Layout window,
+                          whole.layout.Slice(slice.offset, slice.shape));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Layout layout,
+      Within(name.File(), Layout::Make(window.type(), slice.shape, storage)));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Tensor part, Tensor::Copy({window, whole.bytes}, layout, {}, pool));
   Shape offset = slice.offset;
   for (int axis = 0; axis < base.size(); ++axis) offset[axis] += base[axis];
   return writer.Add(name, part.ref(), offset);

@@ -19,9 +19,10 @@
 namespace npuref {
 
 struct CaseTensor {
-  // The layout of an output that comes out with this type and shape. Fails if the
-  // case states another shape.
-  absl::StatusOr<Layout> OutputLayout(DataType computed_type, const Shape& computed_shape) const;
+  // The layout of an output that comes out with this type and shape. Fails if
+  // the case states another shape.
+  absl::StatusOr<Layout> OutputLayout(DataType computed_type,
+                                      const Shape& computed_shape) const;
 
   JsonField field;
   std::string name;
@@ -36,12 +37,14 @@ struct CaseTensor {
 struct Case {
   static absl::StatusOr<Case> Load(const std::string& path);
 
-  // Fails on a key that is neither common to all operators nor among `keys`, and
-  // on the wrong number of tensors.
-  absl::Status Expect(std::vector<std::string_view> keys, size_t least_inputs, size_t most_inputs, size_t output_count = 1) const;
+  // Fails on a key that is neither common to all operators nor among `keys`,
+  // and on the wrong number of tensors.
+  absl::Status Expect(std::vector<std::string_view> keys, size_t least_inputs,
+                      size_t most_inputs, size_t output_count = 1) const;
 
   // An input as the device stores it.
-  absl::StatusOr<SharedTensor> Input(const CaseTensor& input, ThreadPool* pool) const;
+  absl::StatusOr<SharedTensor> Input(const CaseTensor& input,
+                                     ThreadPool* pool) const;
 
   std::string path;
   JsonField root;
@@ -62,9 +65,10 @@ struct GoldenJob {
   // The ranks to write, out of `devices`.
   absl::StatusOr<std::vector<int64_t>> Ranks(int64_t devices) const;
 
-  // Adds a slice of `whole`, stored as `storage`. Its offset in the manifest counts
-  // from `base`, if `whole` is itself a slice.
-  absl::Status AddSlice(const GoldenName& name, const TensorRef& whole, const Slice& slice, const Storage& storage,
+  // Adds a slice of `whole`, stored as `storage`. Its offset in the manifest
+  // counts from `base`, if `whole` is itself a slice.
+  absl::Status AddSlice(const GoldenName& name, const TensorRef& whole,
+                        const Slice& slice, const Storage& storage,
                         const Shape& base = {}) const;
 
   const Case& spec;

@@ -1,6 +1,6 @@
 // Compares device outputs with goldens, bit for bit. The one exception is NaN,
-// whose payload no device promises: any NaN matches any other. Padding is no part
-// of the verdict, and is counted apart.
+// whose payload no device promises: any NaN matches any other. Padding is no
+// part of the verdict, and is counted apart.
 
 #ifndef NPUREF_GOLDEN_COMPARE_H_
 #define NPUREF_GOLDEN_COMPARE_H_
@@ -34,12 +34,16 @@ struct Comparison {
 
 // `actual` is stored as `golden` is, which must not be a window. Fails with
 // InvalidArgument if its size is another.
-absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual, ThreadPool* pool = nullptr);
+absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
+                                   ThreadPool* pool = nullptr);
 
-// Compares the outputs of a golden folder with the files of the same names, with
-// or without "output/", in `actual`. If that has any rank's folder, it needs every
-// rank's results; otherwise the whole ones. Other outputs count if they are there.
-absl::StatusOr<std::vector<Comparison>> CompareFolders(const std::string& golden, const std::string& actual, ThreadPool* pool = nullptr);
+// Compares the outputs of a golden folder with the files of the same names,
+// with or without "output/", in `actual`. If that has any rank's folder, it
+// needs every rank's results; otherwise the whole ones. Other outputs count if
+// they are there.
+absl::StatusOr<std::vector<Comparison>> CompareFolders(
+    const std::string& golden, const std::string& actual,
+    ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

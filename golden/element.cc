@@ -17,7 +17,8 @@ template <typename T>
 T As(DataType wide, DataType type, const std::string& element) {
   const DefaultFloatMode float_mode;
   T value = 0;
-  CastElements({type, wide}, AsBytes(element).data(), 1, reinterpret_cast<std::byte*>(&value));
+  CastElements({type, wide}, AsBytes(element).data(), 1,
+               reinterpret_cast<std::byte*>(&value));
   return value;
 }
 
@@ -29,7 +30,9 @@ std::string Decimal(DataType type, const std::string& element) {
     double parsed = 0;
     std::string again = element;
     if (!absl::SimpleAtod(text, &parsed)) break;
-    CastElements({DataType::kFloat64, type}, reinterpret_cast<std::byte*>(&parsed), 1, reinterpret_cast<std::byte*>(again.data()));
+    CastElements({DataType::kFloat64, type},
+                 reinterpret_cast<std::byte*>(&parsed), 1,
+                 reinterpret_cast<std::byte*>(again.data()));
     if (again == element) return text;
   }
   return absl::StrFormat("%.17g", value);
@@ -38,8 +41,11 @@ std::string Decimal(DataType type, const std::string& element) {
 }  // namespace
 
 std::string ElementBytes(DataType type, Bytes data, int64_t index) {
-  if (Bits(type) == 4) return {static_cast<char>(static_cast<int>(data[index / 2]) >> (index % 2 * 4) & 0xF)};
-  return std::string(AsText(data.subspan(ByteSize(type, index), Bits(type) / 8)));
+  if (Bits(type) == 4)
+    return {static_cast<char>(
+        static_cast<int>(data[index / 2]) >> (index % 2 * 4) & 0xF)};
+  return std::string(
+      AsText(data.subspan(ByteSize(type, index), Bits(type) / 8)));
 }
 
 std::string ElementBits(DataType type, Bytes data, int64_t index) {

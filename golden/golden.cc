@@ -25,17 +25,25 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> WriteGolden(const std::string& case_path, const std::string& folder,
-                                                     const GoldenOptions& options, ThreadPool* pool) {
+absl::StatusOr<std::vector<std::string>> WriteGolden(
+    const std::string& case_path, const std::string& folder,
+    const GoldenOptions& options, ThreadPool* pool) {
   NPUREF_ASSIGN_OR_RETURN(const Case spec, Case::Load(case_path));
-  const Operator* op = std::ranges::find_if(kOperators, [&](const Operator& o) { return absl::EqualsIgnoreCase(o.name, spec.op); });
+  const Operator* op = std::ranges::find_if(kOperators, [&](const Operator& o) {
+    return absl::EqualsIgnoreCase(o.name, spec.op);
+  });
   if (op == std::end(kOperators)) {
-    const auto name = [](std::string* out, const Operator& o) { out->append(o.name); };
-    return spec.root["op"].Check(Invalid(Quoted(spec.op), " is not one of ", absl::StrJoin(kOperators, ", ", name)));
+    const auto name = [](std::string* out, const Operator& o) {
+      out->append(o.name);
+    };
+    return spec.root["op"].Check(
+        Invalid(Quoted(spec.op), " is not one of ",
+                absl::StrJoin(kOperators, ", ", name)));
   }
   GoldenWriter writer;
   NPUREF_RETURN_IF_ERROR(writer.Open(folder));
-  writer.header().update({{"op", op->name}, {"seed", spec.seed}, {"generator", kGenerator}});
+  writer.header().update(
+      {{"op", op->name}, {"seed", spec.seed}, {"generator", kGenerator}});
   NPUREF_RETURN_IF_ERROR(op->write({spec, writer, options.rank, pool}));
   return writer.Commit();
 }

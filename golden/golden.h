@@ -17,10 +17,11 @@ struct GoldenOptions {
 };
 
 // Writes the golden data of a case file into a folder, whole or not at all, and
-// returns the files' names within it. An earlier golden there is replaced; other
-// files stay. See docs/golden.md.
-absl::StatusOr<std::vector<std::string>> WriteGolden(const std::string& case_path, const std::string& folder,
-                                                     const GoldenOptions& options = {}, ThreadPool* pool = nullptr);
+// returns the files' names within it. An earlier golden there is replaced;
+// other files stay. See docs/golden.md.
+absl::StatusOr<std::vector<std::string>> WriteGolden(
+    const std::string& case_path, const std::string& folder,
+    const GoldenOptions& options = {}, ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

@@ -20,10 +20,14 @@ constexpr int kManifestVersion = 1;
 constexpr char kManifestFile[] = "manifest.json";
 constexpr std::string_view kRoleNames[] = {"input", "output", "partial"};
 
-std::string ManifestPath(const std::string& folder) { return std::filesystem::path(folder) / kManifestFile; }
+std::string ManifestPath(const std::string& folder) {
+  return std::filesystem::path(folder) / kManifestFile;
+}
 
 Json ToJson(const GoldenFile& file) {
-  Json json = {{"file", file.name.File()}, {"name", file.name.name}, {"role", kRoleNames[static_cast<int>(file.name.role)]}};
+  Json json = {{"file", file.name.File()},
+               {"name", file.name.name},
+               {"role", kRoleNames[static_cast<int>(file.name.role)]}};
   if (!file.name.folder.empty()) json["folder"] = file.name.folder;
   if (!file.offset.empty()) json["offset"] = ToJson(file.offset);
   json.update(ToJson(file.layout));
@@ -32,12 +36,17 @@ Json ToJson(const GoldenFile& file) {
 }
 
 absl::StatusOr<GoldenFile> ReadFile(const JsonField& field) {
-  GoldenName name = {field["name"].Text(), field["role"].Take(ParseChoice<Role>("role", field["role"].Text(), kRoleNames))};
+  GoldenName name = {field["name"].Text(),
+                     field["role"].Take(ParseChoice<Role>(
+                         "role", field["role"].Text(), kRoleNames))};
   field["folder"].Read(name.folder);
-  if (!CheckTensorName(name.name).ok() || !StaysInFolder(name.File())) field.Fail("its file would lie outside the folder");
-  const absl::StatusOr<Layout> layout = Layout::Make(field["dtype"].Type(), field["shape"].List(), ReadStorage(field));
+  if (!CheckTensorName(name.name).ok() || !StaysInFolder(name.File()))
+    field.Fail("its file would lie outside the folder");
+  const absl::StatusOr<Layout> layout = Layout::Make(
+      field["dtype"].Type(), field["shape"].List(), ReadStorage(field));
   NPUREF_RETURN_IF_ERROR(field.Check(layout.status()));
-  GoldenFile file = {std::move(name), *layout, field["offset"] ? field["offset"].List() : Shape()};
+  GoldenFile file = {std::move(name), *layout,
+                     field["offset"] ? field["offset"].List() : Shape()};
   field["xxh3"].Read(file.checksum);
   return file;
 }
@@ -45,31 +54,41 @@ absl::StatusOr<GoldenFile> ReadFile(const JsonField& field) {
 }  // namespace
 
 std::string GoldenName::File() const {
-  return absl::StrCat(folder, folder.empty() ? "" : "/", role == Role::kInput ? "input/" : "output/", name,
+  return absl::StrCat(folder, folder.empty() ? "" : "/",
+                      role == Role::kInput ? "input/" : "output/", name,
                       role == Role::kPartial ? ".partial.bin" : ".bin");
 }
 
 std::optional<std::string> GoldenName::FindIn(const std::string& root) const {
   const std::filesystem::path full = std::filesystem::path(root) / File();
-  for (const auto& path : {full, full.parent_path().parent_path() / full.filename()}) {
-    if (std::error_code ignored; std::filesystem::exists(path, ignored)) return path;
+  for (const auto& path :
+       {full, full.parent_path().parent_path() / full.filename()}) {
+    if (std::error_code ignored; std::filesystem::exists(path, ignored))
+      return path;
   }
   return std::nullopt;
 }
 
 absl::Status CheckTensorName(const std::string& name) {
-  const auto unsafe = [](char c) { return c == '/' || c == '\\' || absl::ascii_iscntrl(c); };
-  if (name.empty() || name.size() > 200 || name[0] == '.' || std::ranges::any_of(name, unsafe)) {
-    return Invalid(Quoted(name), " cannot name a file: use 1 to 200 bytes, with no slash and no leading dot");
+  const auto unsafe = [](char c) {
+    return c == '/' || c == '\\' || absl::ascii_iscntrl(c);
+  };
+  if (name.empty() || name.size() > 200 || name[0] == '.' ||
+      std::ranges::any_of(name, unsafe)) {
+    return Invalid(Quoted(name),
+                   " cannot name a file: use 1 to 200 bytes, with no slash and "
+                   "no leading dot");
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
-  NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Load(ManifestPath(folder)));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField root,
+                          JsonField::Load(ManifestPath(folder)));
   const JsonField version = root["npuref_manifest"];
   if (version.Integer() != kManifestVersion) {
-    version.Fail(absl::StrCat("this npuref reads version ", kManifestVersion, ", not ", version.Integer()));
+    version.Fail(absl::StrCat("this npuref reads version ", kManifestVersion,
+                              ", not ", version.Integer()));
   }
   Manifest manifest = {folder, root};
   for (const JsonField& field : root["files"].Items()) {
@@ -87,13 +106,16 @@ absl::StatusOr<SharedTensor> Manifest::Load(const GoldenFile& file) const {
   NPUREF_RETURN_IF_ERROR(Within(path, tensor.ref.Check()));
   Prefault(mapped.bytes);
   if (!file.checksum.empty() && Checksum(mapped.bytes) != file.checksum) {
-    return absl::DataLossError(path + ": it has changed since the golden was written: its checksum is not the manifest's");
+    return absl::DataLossError(path +
+                               ": it has changed since the golden was written: "
+                               "its checksum is not the manifest's");
   }
   return tensor;
 }
 
 GoldenWriter::GoldenWriter()
-    : header_(std::make_unique<Json>(Json{{"npuref_manifest", kManifestVersion}, {"npuref", kVersion}})) {}
+    : header_(std::make_unique<Json>(
+          Json{{"npuref_manifest", kManifestVersion}, {"npuref", kVersion}})) {}
 
 GoldenWriter::~GoldenWriter() = default;
 
@@ -102,17 +124,24 @@ absl::Status GoldenWriter::Open(const std::string& folder) {
   return folder_.Open(folder);
 }
 
-absl::Status GoldenWriter::Add(const GoldenName& name, const TensorRef& tensor, const Shape& offset) {
+absl::Status GoldenWriter::Add(const GoldenName& name, const TensorRef& tensor,
+                               const Shape& offset) {
   files_.push_back({name, tensor.layout, offset, Checksum(tensor.bytes)});
   return folder_.Write(name.File(), tensor.bytes);
 }
 
-void GoldenWriter::Announce(const GoldenName& name, const Layout& layout) { files_.push_back({name, layout}); }
+void GoldenWriter::Announce(const GoldenName& name, const Layout& layout) {
+  files_.push_back({name, layout});
+}
 
 absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit() {
   std::set<std::string> stale;
-  if (std::error_code ignored; std::filesystem::exists(ManifestPath(path_), ignored)) {
-    NPUREF_ASSIGN_OR_RETURN(const Manifest old, Within("will not replace a manifest that is not a golden's", Manifest::Read(path_)));
+  if (std::error_code ignored;
+      std::filesystem::exists(ManifestPath(path_), ignored)) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Manifest old,
+        Within("will not replace a manifest that is not a golden's",
+               Manifest::Read(path_)));
     for (const GoldenFile& file : old.files) {
       if (!file.checksum.empty()) stale.insert(file.name.File());
     }
@@ -123,7 +152,8 @@ absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit() {
     files.push_back(ToJson(file));
     if (!file.checksum.empty()) written.push_back(file.name.File());
   }
-  NPUREF_RETURN_IF_ERROR(folder_.Write(kManifestFile, AsBytes(JsonText(header()))));
+  NPUREF_RETURN_IF_ERROR(
+      folder_.Write(kManifestFile, AsBytes(JsonText(header()))));
   NPUREF_RETURN_IF_ERROR(folder_.Commit(stale));
   return written;
 }

@@ -1,5 +1,5 @@
-// A golden folder: raw files, and manifest.json, which describes them. The format
-// is in docs/golden.md.
+// A golden folder: raw files, and manifest.json, which describes them. The
+// format is in docs/golden.md.
 
 #ifndef NPUREF_GOLDEN_MANIFEST_H_
 #define NPUREF_GOLDEN_MANIFEST_H_
@@ -24,7 +24,8 @@ enum class Role : uint8_t { kInput, kOutput, kPartial };
 struct GoldenName {
   // Such as "rank_3/output/y.partial.bin".
   std::string File() const;
-  // A device's file of that name in `root`, with or without "output/", if there is one.
+  // A device's file of that name in `root`, with or without "output/", if there
+  // is one.
   std::optional<std::string> FindIn(const std::string& root) const;
 
   std::string name;
@@ -42,8 +43,8 @@ struct GoldenFile {
   std::string checksum;
 };
 
-// Fails unless `name` is safe as a file's name: 1 to 200 bytes, without slashes or
-// control characters, and not starting with a dot.
+// Fails unless `name` is safe as a file's name: 1 to 200 bytes, without slashes
+// or control characters, and not starting with a dot.
 absl::Status CheckTensorName(const std::string& name);
 
 struct Manifest {
@@ -69,12 +70,13 @@ class GoldenWriter {
   Json& header() { return *header_; }
 
   // `tensor` is stored as it is. `offset` is for a slice.
-  absl::Status Add(const GoldenName& name, const TensorRef& tensor, const Shape& offset = {});
+  absl::Status Add(const GoldenName& name, const TensorRef& tensor,
+                   const Shape& offset = {});
   // Lists a file without writing it.
   void Announce(const GoldenName& name, const Layout& layout);
 
-  // The files of an earlier golden in the folder are replaced or deleted. Returns
-  // the names of the new ones.
+  // The files of an earlier golden in the folder are replaced or deleted.
+  // Returns the names of the new ones.
   absl::StatusOr<std::vector<std::string>> Commit();
 
  private:

@@ -19,20 +19,24 @@ Strategy ReadStrategy(const JsonField& field) {
 }  // namespace
 
 std::vector<std::string_view> ArithmeticKeys() {
-  return {"unit", "precision", "precision_round", "split_k", "relu", "round", "saturate"};
+  return {"unit", "precision", "precision_round", "split_k",
+          "relu", "round",     "saturate"};
 }
 
 std::vector<std::string_view> MatMulKeys() {
   std::vector<std::string_view> keys = ArithmeticKeys();
-  keys.insert(keys.end(), {"transpose_a", "transpose_b", "group_size", "strategy", "devices", "reduce_scatter",
-                           "reduce_order", "reduce_dtype"});
+  keys.insert(keys.end(),
+              {"transpose_a", "transpose_b", "group_size", "strategy",
+               "devices", "reduce_scatter", "reduce_order", "reduce_dtype"});
   return keys;
 }
 
 Reduction ReadReduction(const JsonField& field) {
   Reduction reduction;
-  if (const JsonField order = field["reduce_order"]) reduction.order = order.Take(Reduction::ParseOrder(order.Text()));
-  if (const JsonField type = field["reduce_dtype"]) reduction.type = type.Type();
+  if (const JsonField order = field["reduce_order"])
+    reduction.order = order.Take(Reduction::ParseOrder(order.Text()));
+  if (const JsonField type = field["reduce_dtype"])
+    reduction.type = type.Type();
   return reduction;
 }
 
@@ -42,14 +46,16 @@ MatMulOptions ReadMatMulOptions(const JsonField& field) {
   field["transpose_b"].Read(options.transpose_b);
   field["unit"].Read(options.unit);
   field["precision"].Read(options.precision);
-  if (const JsonField round = field["precision_round"]) options.precision_rounding = round.Take(ParseRounding(round.Text()));
+  if (const JsonField round = field["precision_round"])
+    options.precision_rounding = round.Take(ParseRounding(round.Text()));
   field["split_k"].Read(options.split_k);
   field["group_size"].Read(options.scales.group_size);
   field["relu"].Read(options.relu);
   options.out_cast = ReadCastOptions(field);
   options.reduction = ReadReduction(field);
   if (field["strategy"]) {
-    Distribution& distribution = options.distribution.emplace(Distribution{ReadStrategy(field["strategy"])});
+    Distribution& distribution = options.distribution.emplace(
+        Distribution{ReadStrategy(field["strategy"])});
     field["devices"].Read(distribution.devices);
     field["reduce_scatter"].Read(distribution.reduce_scatter);
   } else if (field["devices"] && field["devices"].Integer() != 1) {
@@ -59,40 +65,46 @@ MatMulOptions ReadMatMulOptions(const JsonField& field) {
 }
 
 Json ToJson(const MatMulOptions& options, const MatMulProblem& problem) {
-  Json json = {{"unit", ToString(problem.arithmetic.unit)}, {"transpose_a", options.transpose_a}, {"transpose_b", options.transpose_b}};
+  Json json = {{"unit", ToString(problem.arithmetic.unit)},
+               {"transpose_a", options.transpose_a},
+               {"transpose_b", options.transpose_b}};
   if (const int bits = problem.a.steps.fraction_bits; bits < 23) {
     json["precision"] = bits == 10 ? "tf32" : "hf32";
     json["precision_round"] = Name(options.precision_rounding);
   }
   if (options.split_k > 1) json["split_k"] = options.split_k;
-  if (options.scales.group_size) json["group_size"] = *options.scales.group_size;
+  if (options.scales.group_size)
+    json["group_size"] = *options.scales.group_size;
   if (options.relu) json["relu"] = true;
   json["round"] = Name(problem.out_cast.rounding);
   json["saturate"] = problem.out_cast.saturate;
   if (options.distribution) {
-    json["strategy"] = {ToJson(options.distribution->strategy.a), ToJson(options.distribution->strategy.b)};
+    json["strategy"] = {ToJson(options.distribution->strategy.a),
+                        ToJson(options.distribution->strategy.b)};
     json["reduce_order"] = Name(options.reduction.order);
-    json["reduce_dtype"] = Name(options.reduction.type.value_or(problem.sum_type));
+    json["reduce_dtype"] =
+        Name(options.reduction.type.value_or(problem.sum_type));
   }
   return json;
 }
 
 Json ToJson(const MatMulPlan& plan) {
-  return {{"devices", plan.devices()},
-          {"dev_matrix", ToJson(plan.a.dev_matrix)},
-          {"out_dev_matrix", ToJson(plan.out.dev_matrix)},
-          {"a_tensor_map", ToJson(plan.a.tensor_map)},
-          {"b_tensor_map", ToJson(plan.b.tensor_map)},
-          {"out_tensor_map", ToJson(plan.out.tensor_map)},
-          {"a_slice_shape", ToJson(plan.a.SliceOf(plan.shapes.a, 0).shape)},
-          {"b_slice_shape", ToJson(plan.b.SliceOf(plan.shapes.b, 0).shape)},
-          {"out_slice_shape", ToJson(plan.out.SliceOf(plan.out_shape, 0).shape)},
-          {"repeats", plan.repeats},
-          {"gathered", plan.gathered},
-          {"forward", Name(plan.forward)},
-          {"forward_groups", plan.ForwardGroups()},
-          {"a_mirror_groups", plan.a.MirrorGroups()},
-          {"b_mirror_groups", plan.b.MirrorGroups()}};
+  return {
+      {"devices", plan.devices()},
+      {"dev_matrix", ToJson(plan.a.dev_matrix)},
+      {"out_dev_matrix", ToJson(plan.out.dev_matrix)},
+      {"a_tensor_map", ToJson(plan.a.tensor_map)},
+      {"b_tensor_map", ToJson(plan.b.tensor_map)},
+      {"out_tensor_map", ToJson(plan.out.tensor_map)},
+      {"a_slice_shape", ToJson(plan.a.SliceOf(plan.shapes.a, 0).shape)},
+      {"b_slice_shape", ToJson(plan.b.SliceOf(plan.shapes.b, 0).shape)},
+      {"out_slice_shape", ToJson(plan.out.SliceOf(plan.out_shape, 0).shape)},
+      {"repeats", plan.repeats},
+      {"gathered", plan.gathered},
+      {"forward", Name(plan.forward)},
+      {"forward_groups", plan.ForwardGroups()},
+      {"a_mirror_groups", plan.a.MirrorGroups()},
+      {"b_mirror_groups", plan.b.MirrorGroups()}};
 }
 
 }  // namespace npuref

@@ -14,9 +14,13 @@ namespace npuref {
 namespace {
 
 // Of an input after A and B.
-std::string RoleOf(const CaseTensor& input) { return input.field["role"] ? input.field["role"].Text() : "bias"; }
+std::string RoleOf(const CaseTensor& input) {
+  return input.field["role"] ? input.field["role"].Text() : "bias";
+}
 
-absl::Status BindRoles(const Case& spec, const std::vector<SharedTensor>& inputs, MatMulOptions& options) {
+absl::Status BindRoles(const Case& spec,
+                       const std::vector<SharedTensor>& inputs,
+                       MatMulOptions& options) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const JsonField field = spec.inputs[i].field["role"];
     if (i < 2) {
@@ -24,12 +28,16 @@ absl::Status BindRoles(const Case& spec, const std::vector<SharedTensor>& inputs
       continue;
     }
     const std::string role = RoleOf(spec.inputs[i]);
-    const ScaleField* scale = std::ranges::find(kScaleFields, role, &ScaleField::name);
+    const ScaleField* scale =
+        std::ranges::find(kScaleFields, role, &ScaleField::name);
     if (role != "bias" && scale == std::end(kScaleFields)) {
-      field.Fail(Quoted(role) + " is not bias, scale, offset, token_scale, a_scale, b_scale or b_offset");
+      field.Fail(Quoted(role) +
+                 " is not bias, scale, offset, token_scale, a_scale, b_scale "
+                 "or b_offset");
       continue;
     }
-    std::optional<TensorRef>& slot = role == "bias" ? options.bias : options.scales.*scale->tensor;
+    std::optional<TensorRef>& slot =
+        role == "bias" ? options.bias : options.scales.*scale->tensor;
     if (slot) field.Fail("an earlier input is the " + role + " already");
     slot = inputs[i].ref;
   }
@@ -38,27 +46,45 @@ absl::Status BindRoles(const Case& spec, const std::vector<SharedTensor>& inputs
 
 class RankWriter {
  public:
-  RankWriter(const GoldenJob& job, const std::vector<SharedTensor>& inputs, const MatMulRanks& ranks)
-      : job_(job), inputs_(inputs), ranks_(ranks), plan_(ranks.plan), output_(job.spec.outputs[0]) {}
+  RankWriter(const GoldenJob& job, const std::vector<SharedTensor>& inputs,
+             const MatMulRanks& ranks)
+      : job_(job),
+        inputs_(inputs),
+        ranks_(ranks),
+        plan_(ranks.plan),
+        output_(job.spec.outputs[0]) {}
 
-  // Writes ranks that compute the same slice, and puts that into `whole` if there is one.
-  absl::Status WriteGroup(const std::vector<int64_t>& members, Tensor* whole) const {
+  // Writes ranks that compute the same slice, and puts that into `whole` if
+  // there is one.
+  absl::Status WriteGroup(const std::vector<int64_t>& members,
+                          Tensor* whole) const {
     const Slice slice = plan_.partial.SliceOf(plan_.out_shape, members[0]);
-    NPUREF_ASSIGN_OR_RETURN(const std::vector<Tensor> partials, ranks_.Partials(members[0]));
-    NPUREF_ASSIGN_OR_RETURN(const Layout layout, Layout::Make(ranks_.problem.out_type, slice.shape));
+    NPUREF_ASSIGN_OR_RETURN(const std::vector<Tensor> partials,
+                            ranks_.Partials(members[0]));
+    NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                            Layout::Make(ranks_.problem.out_type, slice.shape));
     NPUREF_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(layout));
-    NPUREF_RETURN_IF_ERROR(ranks_.Result(members[0], partials, layout, result.bytes().data()));
+    NPUREF_RETURN_IF_ERROR(
+        ranks_.Result(members[0], partials, layout, result.bytes().data()));
     for (const int64_t rank : members) {
-      for (size_t i = 0; i < inputs_.size(); ++i) NPUREF_RETURN_IF_ERROR(WriteInput(i, rank));
+      for (size_t i = 0; i < inputs_.size(); ++i)
+        NPUREF_RETURN_IF_ERROR(WriteInput(i, rank));
       if (!partials.empty()) {
-        NPUREF_RETURN_IF_ERROR(job_.AddSlice({output_.name, Role::kPartial, RankFolder(rank)}, partials[plan_.KPart(rank)].ref(),
-                                             Slice::All(slice.shape), output_.storage, slice.offset));
+        NPUREF_RETURN_IF_ERROR(job_.AddSlice(
+            {output_.name, Role::kPartial, RankFolder(rank)},
+            partials[plan_.KPart(rank)].ref(), Slice::All(slice.shape),
+            output_.storage, slice.offset));
       }
       Slice kept = plan_.out.SliceOf(plan_.out_shape, rank);
-      for (int axis = 0; axis < kept.offset.size(); ++axis) kept.offset[axis] -= slice.offset[axis];
-      NPUREF_RETURN_IF_ERROR(job_.AddSlice({output_.name, Role::kOutput, RankFolder(rank)}, result.ref(), kept, output_.storage, slice.offset));
+      for (int axis = 0; axis < kept.offset.size(); ++axis)
+        kept.offset[axis] -= slice.offset[axis];
+      NPUREF_RETURN_IF_ERROR(
+          job_.AddSlice({output_.name, Role::kOutput, RankFolder(rank)},
+                        result.ref(), kept, output_.storage, slice.offset));
     }
-    return whole == nullptr ? absl::OkStatus() : whole->Paste(result.ref(), slice.offset, job_.pool);
+    return whole == nullptr
+               ? absl::OkStatus()
+               : whole->Paste(result.ref(), slice.offset, job_.pool);
   }
 
  private:
@@ -67,14 +93,23 @@ class RankWriter {
     const TensorRef& whole = inputs_[index].ref;
     const GoldenName name = {input.name, Role::kInput, RankFolder(rank)};
     if (index < 2) {
-      return job_.AddSlice(name, whole, (index == 0 ? plan_.a : plan_.b).SliceOf(whole.layout.shape(), rank), input.storage);
+      return job_.AddSlice(
+          name, whole,
+          (index == 0 ? plan_.a : plan_.b).SliceOf(whole.layout.shape(), rank),
+          input.storage);
     }
-    NPUREF_ASSIGN_OR_RETURN(const Slice slice, Within(input.name, ranks_.SliceOfExtra(RoleOf(input), whole.layout.shape(), rank)));
-    if (RoleOf(input) != "bias" || !ranks_.problem.start || plan_.KPart(rank) == 0) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Slice slice,
+        Within(input.name,
+               ranks_.SliceOfExtra(RoleOf(input), whole.layout.shape(), rank)));
+    if (RoleOf(input) != "bias" || !ranks_.problem.start ||
+        plan_.KPart(rank) == 0) {
       return job_.AddSlice(name, whole, slice, input.storage);
     }
     // The bias enters on the first K rank only, so the others start from zeros.
-    NPUREF_ASSIGN_OR_RETURN(const Layout layout, Layout::Make(whole.layout.type(), slice.shape, input.storage));
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(whole.layout.type(), slice.shape, input.storage));
     NPUREF_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate(layout));
     std::ranges::fill(zeros.bytes(), std::byte{0});
     return job_.writer.Add(name, zeros.ref(), slice.offset);
@@ -87,14 +122,19 @@ class RankWriter {
   const CaseTensor& output_;
 };
 
-absl::Status WriteRanks(const GoldenJob& job, const std::vector<SharedTensor>& inputs, const MatMulOptions& options,
+absl::Status WriteRanks(const GoldenJob& job,
+                        const std::vector<SharedTensor>& inputs,
+                        const MatMulOptions& options,
                         const MatMulProblem& problem, const Layout& layout) {
-  const absl::StatusOr<MatMulPlan> plan = MatMulPlan::Make(problem.stored_shapes, *options.distribution);
+  const absl::StatusOr<MatMulPlan> plan =
+      MatMulPlan::Make(problem.stored_shapes, *options.distribution);
   NPUREF_RETURN_IF_ERROR(job.spec.root.Check(plan.status()));
   job.writer.header()["plan"] = ToJson(*plan);
-  NPUREF_ASSIGN_OR_RETURN(const std::vector<int64_t> wanted, job.Ranks(plan->devices()));
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<int64_t> wanted,
+                          job.Ranks(plan->devices()));
   std::map<int64_t, std::vector<int64_t>> by_slice;
-  for (const int64_t rank : wanted) by_slice[plan->ForwardGroupOf(rank)[0] / plan->repeats].push_back(rank);
+  for (const int64_t rank : wanted)
+    by_slice[plan->ForwardGroupOf(rank)[0] / plan->repeats].push_back(rank);
   std::optional<Tensor> whole;
   if (!job.only_rank) {
     NPUREF_ASSIGN_OR_RETURN(whole, Tensor::Allocate(layout));
@@ -102,9 +142,12 @@ absl::Status WriteRanks(const GoldenJob& job, const std::vector<SharedTensor>& i
   const MatMulRanks ranks = {problem, *plan, options.reduction, job.pool};
   const RankWriter writer(job, inputs, ranks);
   for (const auto& [first, members] : by_slice) {
-    NPUREF_RETURN_IF_ERROR(writer.WriteGroup(members, whole ? &*whole : nullptr));
+    NPUREF_RETURN_IF_ERROR(
+        writer.WriteGroup(members, whole ? &*whole : nullptr));
   }
-  return whole ? job.writer.Add({job.spec.outputs[0].name, Role::kOutput}, whole->ref()) : absl::OkStatus();
+  return whole ? job.writer.Add({job.spec.outputs[0].name, Role::kOutput},
+                                whole->ref())
+               : absl::OkStatus();
 }
 
 }  // namespace
@@ -112,18 +155,25 @@ absl::Status WriteRanks(const GoldenJob& job, const std::vector<SharedTensor>& i
 absl::Status WriteMatMulGolden(const GoldenJob& job) {
   const Case& spec = job.spec;
   MatMulOptions options = ReadMatMulOptions(spec.root);
-  NPUREF_RETURN_IF_ERROR(spec.Expect(MatMulKeys(), 2, 3 + std::size(kScaleFields)));
+  NPUREF_RETURN_IF_ERROR(
+      spec.Expect(MatMulKeys(), 2, 3 + std::size(kScaleFields)));
   const CaseTensor& output = spec.outputs[0];
   options.out_type = output.type;
   options.out_storage = output.storage;
   NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs, job.Inputs());
   NPUREF_RETURN_IF_ERROR(BindRoles(spec, inputs, options));
-  NPUREF_ASSIGN_OR_RETURN(const MatMulProblem problem, Within(spec.path, MatMulProblem::Make(inputs[0].ref, inputs[1].ref, options)));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout, output.OutputLayout(problem.out_type, problem.shape));
+  NPUREF_ASSIGN_OR_RETURN(
+      const MatMulProblem problem,
+      Within(spec.path,
+             MatMulProblem::Make(inputs[0].ref, inputs[1].ref, options)));
+  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                          output.OutputLayout(problem.out_type, problem.shape));
   job.writer.header().update(ToJson(options, problem));
-  if (options.distribution) return WriteRanks(job, inputs, options, problem, layout);
+  if (options.distribution)
+    return WriteRanks(job, inputs, options, problem, layout);
   NPUREF_RETURN_IF_ERROR(job.Ranks(0).status());
-  NPUREF_ASSIGN_OR_RETURN(const Tensor y, MatMul(inputs[0].ref, inputs[1].ref, options, job.pool));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Tensor y, MatMul(inputs[0].ref, inputs[1].ref, options, job.pool));
   return job.writer.Add({output.name, Role::kOutput}, y.ref());
 }
 

@@ -17,10 +17,12 @@ struct ProbeOptions {
   Storage out;
 };
 
-// Writes small MatMuls whose float32 results tell units apart, one to a subfolder,
-// and returns the names of the files that the device is to add. Those in a
-// subfolder named check_* are random, for Calibrate to test its answer on.
-absl::StatusOr<std::vector<std::string>> WriteProbes(const std::string& folder, const ProbeOptions& options = {});
+// Writes small MatMuls whose float32 results tell units apart, one to a
+// subfolder, and returns the names of the files that the device is to add.
+// Those in a subfolder named check_* are random, for Calibrate to test its
+// answer on.
+absl::StatusOr<std::vector<std::string>> WriteProbes(
+    const std::string& folder, const ProbeOptions& options = {});
 
 }  // namespace npuref
 

@@ -22,10 +22,12 @@ struct Range {
 // The key of the random words of one tensor.
 uint64_t StreamKey(uint64_t seed, std::string_view name);
 
-// Uniform values. Each depends only on the key, its logical index, the range and
-// the type: docs/golden.md has the formula. Floats default to [-1, 1], and
+// Uniform values. Each depends only on the key, its logical index, the range
+// and the type: docs/golden.md has the formula. Floats default to [-1, 1], and
 // integers to all that both their type and 32 bits hold.
-absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key, std::optional<Range> range, ThreadPool* pool);
+absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key,
+                                    std::optional<Range> range,
+                                    ThreadPool* pool);
 
 }  // namespace npuref
 

@@ -31,11 +31,17 @@ absl::Status WriteTransDataGolden(const GoldenJob& job) {
     if (side->origin.empty()) side->origin = origin;
   }
   NPUREF_ASSIGN_OR_RETURN(const SharedTensor x, spec.Input(input, job.pool));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout, output.OutputLayout(output.type.value_or(x.ref.layout.type()), x.ref.layout.shape()));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Layout layout,
+      output.OutputLayout(output.type.value_or(x.ref.layout.type()),
+                          x.ref.layout.shape()));
   if (layout.storage().origin != x.ref.layout.storage().origin) {
-    return output.field["origin_format"].Check(Invalid("it must be the input's, ", x.ref.layout.storage().origin));
+    return output.field["origin_format"].Check(
+        Invalid("it must be the input's, ", x.ref.layout.storage().origin));
   }
-  NPUREF_ASSIGN_OR_RETURN(const Tensor y, Within(spec.path, Tensor::Copy(x.ref, layout, cast, job.pool)));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Tensor y,
+      Within(spec.path, Tensor::Copy(x.ref, layout, cast, job.pool)));
   NPUREF_RETURN_IF_ERROR(job.writer.Add({input.name}, x.ref));
   return job.writer.Add({output.name, Role::kOutput}, y.ref());
 }

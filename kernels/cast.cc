@@ -26,8 +26,11 @@ namespace {
 
 constexpr int64_t kChunk = 256;
 
-// Chunks are whole multiples of this, and so of every vector.
-constexpr int64_t kGrain = 16;
+// Chunks are whole multiples of this, and so of every pair of vectors.
+constexpr int64_t kGrain = 32;
+
+template <typename T>
+using Tag = hn::CappedTag<T, kGrain / 2>;
 
 int Width(DataType type) { return std::max(Bits(type) / 8, 1); }
 
@@ -36,25 +39,33 @@ int Width(DataType type) { return std::max(Bits(type) / 8, 1); }
 template <typename From, typename Work, typename To, typename Change>
 HWY_INLINE void Map(const void* src, int64_t count, void* dst,
                     const Change& change) {
-  const hn::CappedTag<Work, kGrain> d;
-  const hn::Rebind<From, decltype(d)> from;
-  const hn::Rebind<To, decltype(d)> to;
-  const hn::Repartition<uint8_t, decltype(from)> from_bytes;
-  const hn::Repartition<uint8_t, decltype(to)> to_bytes;
-  for (int64_t i = 0; i < count; i += hn::MaxLanes(d)) {
-    const auto* in = static_cast<const uint8_t*>(src) + i * sizeof(From);
-    auto* out = static_cast<uint8_t*>(dst) + i * sizeof(To);
-    const auto loaded = hn::BitCast(from, hn::LoadU(from_bytes, in));
-    hn::Vec<decltype(d)> v;
+  const Tag<Work> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const auto changed = [&](int64_t i) HWY_ATTR {
+    const hn::Rebind<From, decltype(d)> from;
+    const auto loaded = hn::BitCast(
+        from, hn::LoadU(hn::Repartition<uint8_t, decltype(from)>(),
+                        static_cast<const uint8_t*>(src) + i * sizeof(From)));
     if constexpr (sizeof(From) == sizeof(Work)) {
-      v = change(d, loaded);
+      return change(d, loaded);
     } else {
-      v = change(d, hn::PromoteTo(d, loaded));
+      return change(d, hn::PromoteTo(d, loaded));
     }
+  };
+  const auto store = [&](int64_t i, auto v) HWY_ATTR {
+    const hn::Repartition<uint8_t, hn::DFromV<decltype(v)>> bytes;
+    hn::StoreU(hn::BitCast(bytes, v), bytes,
+               static_cast<uint8_t*>(dst) + i * sizeof(To));
+  };
+  for (int64_t i = 0; i < count;
+       i += 2 * sizeof(To) == sizeof(Work) ? 2 * kLanes : kLanes) {
     if constexpr (sizeof(To) == sizeof(Work)) {
-      hn::StoreU(hn::BitCast(to_bytes, v), to_bytes, out);
+      store(i, changed(i));
+    } else if constexpr (2 * sizeof(To) == sizeof(Work)) {
+      store(i, hn::OrderedTruncate2To(hn::Repartition<To, decltype(d)>(),
+                                      changed(i), changed(i + kLanes)));
     } else {
-      hn::StoreU(hn::BitCast(to_bytes, hn::TruncateTo(to, v)), to_bytes, out);
+      store(i, hn::TruncateTo(hn::Rebind<To, decltype(d)>(), changed(i)));
     }
   }
 }
@@ -82,7 +93,8 @@ void Load(DataType type, const void* src, int64_t count, T* lanes) {
 template <typename T>
 void Store(DataType type, T* lanes, int64_t count, void* dst) {
   if (Bits(type) == 4) {
-    Update(lanes, count, [](auto d, auto v) { return hn::And(v, hn::Set(d, 0xF)); });
+    Update(lanes, count,
+           [](auto d, auto v) { return hn::And(v, hn::Set(d, 0xF)); });
   }
   const int width = Width(type);
   if (width == 1) return Resize<T, uint8_t>(lanes, count, dst);
@@ -96,7 +108,8 @@ template <typename T>
 void LoadIntegers(DataType type, const void* src, int64_t count, T* lanes) {
   Load(type, src, count, lanes);
   if (type == DataType::kBool) {
-    Update(lanes, count, [](auto d, auto v) { return hn::Min(v, hn::Set(d, 1)); });
+    Update(lanes, count,
+           [](auto d, auto v) { return hn::Min(v, hn::Set(d, 1)); });
   } else if (const T sign = IntegerRange(type).below; sign != 0) {
     Update(lanes, count, [=](auto d, auto v) {
       return hn::Sub(hn::Xor(v, hn::Set(d, sign)), hn::Set(d, sign));
@@ -111,11 +124,13 @@ void IntegerToInteger(const Cast& cast, const void* src, int64_t count,
   LoadIntegers(cast.from, src, count, lanes);
   const IntegerRange range(cast.to);
   if (cast.to == DataType::kBool) {
-    Update(lanes, count, [](auto d, auto v) { return hn::Min(v, hn::Set(d, 1)); });
+    Update(lanes, count,
+           [](auto d, auto v) { return hn::Min(v, hn::Set(d, 1)); });
   } else if (cast.options.saturate) {
     const T sign = IntegerRange(cast.from).below == 0 ? 0 : ~(~T{0} >> 1);
     Update(lanes, count, [=](auto d, auto v) {
-      const auto size = hn::Min(hn::Sub(hn::Zero(d), v), hn::Set(d, range.below));
+      const auto size =
+          hn::Min(hn::Sub(hn::Zero(d), v), hn::Set(d, range.below));
       return hn::IfThenElse(hn::Eq(hn::And(v, hn::Set(d, sign)), hn::Zero(d)),
                             hn::Min(v, hn::Set(d, range.above)),
                             hn::Sub(hn::Zero(d), size));
@@ -129,19 +144,22 @@ void LoadFloat32(DataType type, const void* src, int64_t count,
                  uint32_t* lanes) {
   if (!IsFloat(type)) {
     LoadIntegers(type, src, count, lanes);
-    return Update(lanes, count, [](auto d, auto v) { return SmallIntegerToFloat32(d, v); });
+    return Update(lanes, count,
+                  [](auto d, auto v) { return SmallIntegerToFloat32(d, v); });
   }
   Load(type, src, count, lanes);
   if (type == DataType::kFloat32) return;
   if (type == DataType::kHiFloat8) {
-    Update(lanes, count, [](auto d, auto v) { return HiFloat8ToFloat32(d, v); });
+    Update(lanes, count,
+           [](auto d, auto v) { return HiFloat8ToFloat32(d, v); });
   } else if (type == DataType::kFloat8E8M0) {
     Update(lanes, count, [](auto d, auto v) { return E8M0ToFloat32(d, v); });
   } else if (type == DataType::kBFloat16) {
     Update(lanes, count, [](auto, auto v) { return hn::ShiftLeft<16>(v); });
   } else {
     const FloatEncoding encoding = EncodingOf(type);
-    Update(lanes, count, [=](auto d, auto v) { return NarrowToFloat32(d, v, encoding); });
+    Update(lanes, count,
+           [=](auto d, auto v) { return NarrowToFloat32(d, v, encoding); });
   }
 }
 
@@ -163,7 +181,7 @@ void StoreIntegers(const Cast& cast, T* lanes, int64_t count, void* dst) {
 
 void StoreFloat32(const Cast& cast, uint32_t* lanes, int64_t count, void* dst) {
   if (!IsFloat(cast.to)) return StoreIntegers(cast, lanes, count, dst);
-  const Rounder<hn::CappedTag<uint32_t, kGrain>> rounder(cast.options);
+  const Rounder<Tag<uint32_t>> rounder(cast.options);
   if (cast.to == DataType::kFloat32) {
     Update(lanes, count, [](auto d, auto v) { return QuietNan(d, v); });
   } else if (cast.to == DataType::kHiFloat8) {
@@ -210,7 +228,8 @@ void ThroughFloat64(const Cast& cast, const void* src, int64_t count,
   const CastOptions options = {last ? cast.options.rounding : Rounding::kOdd};
   Map<uint64_t, uint64_t, uint32_t>(
       wide, count, last ? dst : narrow, [=](auto d, auto v) {
-        return Rounder<decltype(d)>(options).ToFloat(v, EncodingOf(DataType::kFloat32));
+        return Rounder<decltype(d)>(options).ToFloat(
+            v, EncodingOf(DataType::kFloat32));
       });
   if (!last) StoreFloat32(cast, narrow, count, dst);
 }
@@ -252,24 +271,26 @@ bool CastCommon(const Cast& cast, const void* src, int64_t count, void* dst) {
     });
 #if HWY_TARGET <= HWY_AVX2  // These have IEEE 754's float16 conversions.
   } else if (is(DataType::kFloat16, DataType::kFloat32)) {
-    const hn::CappedTag<uint32_t, kGrain> d;
+    const Tag<uint32_t> d;
     const hn::Rebind<hwy::float16_t, decltype(d)> half;
     const hn::Repartition<uint8_t, decltype(half)> in;
     const hn::Repartition<uint8_t, decltype(d)> out;
     for (int64_t i = 0; i < count; i += hn::MaxLanes(d)) {
       const auto v = hn::LoadU(in, static_cast<const uint8_t*>(src) + 2 * i);
-      const auto wide = hn::PromoteTo(hn::RebindToFloat<decltype(d)>(), hn::BitCast(half, v));
+      const auto wide =
+          hn::PromoteTo(hn::RebindToFloat<decltype(d)>(), hn::BitCast(half, v));
       hn::StoreU(hn::BitCast(out, QuietNan(d, hn::BitCast(d, wide))), out,
                  static_cast<uint8_t*>(dst) + 4 * i);
     }
   } else if (plain && is(DataType::kFloat32, DataType::kFloat16)) {
-    const hn::CappedTag<uint32_t, kGrain> d;
+    const Tag<uint32_t> d;
     const hn::Rebind<hwy::float16_t, decltype(d)> half;
     const hn::Repartition<uint8_t, decltype(d)> in;
     const hn::Repartition<uint8_t, decltype(half)> out;
     for (int64_t i = 0; i < count; i += hn::MaxLanes(d)) {
       const auto v = hn::LoadU(in, static_cast<const uint8_t*>(src) + 4 * i);
-      const auto wide = hn::BitCast(hn::RebindToFloat<decltype(d)>(), QuietNan(d, hn::BitCast(d, v)));
+      const auto wide = hn::BitCast(hn::RebindToFloat<decltype(d)>(),
+                                    QuietNan(d, hn::BitCast(d, v)));
       hn::StoreU(hn::BitCast(out, hn::DemoteTo(half, wide)), out,
                  static_cast<uint8_t*>(dst) + 2 * i);
     }
@@ -287,7 +308,8 @@ void CastAll(const Cast& cast, const std::byte* src, int64_t count,
   const int64_t whole = count / kGrain * kGrain;
   if (!CastCommon(cast, src, whole, dst)) {
     for (int64_t i = 0; i < whole; i += kChunk) {
-      CastChunk(cast, src + i * from, std::min(kChunk, whole - i), dst + i * to);
+      CastChunk(cast, src + i * from, std::min(kChunk, whole - i),
+                dst + i * to);
     }
   }
   if (whole == count) return;

@@ -110,11 +110,13 @@ void DiagonalsOf(const Tile& tile, const uint8_t* src, uint8_t* dst) {
     NPUREF_UNROLL
     for (int first = 0; first < kSize; first += kMoveBytes) {
       const auto values = hn::LoadU(D(), from + first);
-      const auto element = hn::And(hn::Iota(D(), first), hn::Set(D(), 256 - kWidth));
+      const auto element =
+          hn::And(hn::Iota(D(), first), hn::Set(D(), 256 - kWidth));
       NPUREF_UNROLL
       for (int row = 0; row < kSize / kWidth; ++row) {
         const auto on_diagonal = hn::Eq(element, hn::Set(D(), row * kWidth));
-        hn::StoreU(hn::IfThenElseZero(on_diagonal, values), D(), to + row * kSize + first);
+        hn::StoreU(hn::IfThenElseZero(on_diagonal, values), D(),
+                   to + row * kSize + first);
       }
     }
   });
@@ -174,7 +176,9 @@ void CopyRuns(const Tile& tile, const std::byte* src, std::byte* dst,
 void FinishStreaming() { hwy::FlushStream(); }
 
 void WriteDiagonals(const Tile& tile, const std::byte* src, std::byte* dst) {
-  HWY_DYNAMIC_DISPATCH(DiagonalTile)(tile, reinterpret_cast<const uint8_t*>(src), reinterpret_cast<uint8_t*>(dst));
+  HWY_DYNAMIC_DISPATCH(DiagonalTile)(tile,
+                                     reinterpret_cast<const uint8_t*>(src),
+                                     reinterpret_cast<uint8_t*>(dst));
 }
 
 void Gather(const Tile& tile, const std::byte* src, std::byte* dst) {

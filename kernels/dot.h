@@ -1,5 +1,5 @@
-// One output of a MatMul at a time, for any values. The vector kernels fall back
-// to these. The caller holds a DefaultFloatMode.
+// One output of a MatMul at a time, for any values. The vector kernels fall
+// back to these. The caller holds a DefaultFloatMode.
 
 #ifndef NPUREF_KERNELS_DOT_H_
 #define NPUREF_KERNELS_DOT_H_
@@ -27,9 +27,9 @@ class ExactSum {
  public:
   void Add(double product);
 
-  // Rounded to odd, so that a cast to a narrower type rounds as if it were the
+  // After rounding to odd, a cast to a narrower type rounds as if it were the
   // only rounding. Zero is +0.
-  double RoundedToOdd() const;
+  double Rounded(Rounding rounding = Rounding::kOdd) const;
 
  private:
   void Carry();
@@ -40,8 +40,8 @@ class ExactSum {
   int additions_ = 0;
 };
 
-// The same rounding of high + low, for finite values.
-double SumRoundedToOdd(double high, double low);
+// The same for the two finite parts of a sum of the exact unit.
+double RoundedSum(double high, double low, Rounding rounding);
 
 }  // namespace npuref
 

@@ -27,7 +27,12 @@ struct FloatEncoding {
 constexpr FloatEncoding EncodingOf(DataType type) {
   switch (type) {
     case DataType::kFloat64:
-      return {64, 52, 1023, 0x7FEFFFFFFFFFFFFF, 0x7FF0000000000000, 0x7FF8000000000000};
+      return {64,
+              52,
+              1023,
+              0x7FEFFFFFFFFFFFFF,
+              0x7FF0000000000000,
+              0x7FF8000000000000};
     case DataType::kFloat16:
       return {16, 10, 15, 0x7BFF, 0x7C00, 0x7E00};
     case DataType::kBFloat16:
@@ -67,7 +72,8 @@ struct HiFloat8 {
       for (int ordinal = range.first_ordinal; ordinal < 128; ++ordinal) {
         const int step = ordinal - range.first_ordinal;
         const int exponent = range.exponent + (step >> range.fraction_bits);
-        if (exponent > 15 || FractionBits(exponent) != range.fraction_bits) break;
+        if (exponent > 15 || FractionBits(exponent) != range.fraction_bits)
+          break;
         Add(ordinal, exponent, step & ((1 << range.fraction_bits) - 1));
       }
     }
@@ -97,7 +103,8 @@ struct HiFloat8 {
       code = kPrefixes[size_bits] | field << fraction_bits | fraction;
     }
     code_of_ordinal[ordinal] = code;
-    float32_of_code[code] = (exponent + 127) << 23 | fraction << (23 - fraction_bits);
+    float32_of_code[code] =
+        (exponent + 127) << 23 | fraction << (23 - fraction_bits);
   }
 };
 

@@ -22,15 +22,17 @@ namespace npuref::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // A register tile of sums leaves four registers, or eight, for the operands.
-inline constexpr int kTileVectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int kTileVectors =
+    HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t kFloatLanes = HWY_MAX_BYTES / 4;
 inline constexpr int64_t kPanel = kTileVectors * kFloatLanes;
 
-// Calls visit(rows, row, column) for each register tile, with the number of rows
-// as a compile-time constant. A tile's rows of A stay in the L1 cache while the
-// panels of B stream past them from L2.
+// Calls visit(rows, row, column) for each register tile, with the number of
+// rows as a compile-time constant. A tile's rows of A stay in the L1 cache
+// while the panels of B stream past them from L2.
 template <int kRows = kGemmRows, typename Visit>
-HWY_INLINE void ForEachTile(const GemmBlock& block, const Visit& visit, int64_t row = 0) {
+HWY_INLINE void ForEachTile(const GemmBlock& block, const Visit& visit,
+                            int64_t row = 0) {
   for (; row + kRows <= block.m; row += kRows) {
     for (int64_t column = 0; column < block.n; column += kPanel) {
       visit(std::integral_constant<int, kRows>(), row, column);
@@ -52,7 +54,8 @@ struct RegisterTile {
     NPUREF_UNROLL
     for (int row = 0; row < kRows; ++row) {
       NPUREF_UNROLL
-      for (int j = 0; j < kTileVectors; ++j) visit(sums[row][j], row, j * kLanes);
+      for (int j = 0; j < kTileVectors; ++j)
+        visit(sums[row][j], row, j * kLanes);
     }
   }
 
@@ -64,19 +67,35 @@ struct RegisterTile {
     });
   }
 
+  static HWY_INLINE V Broadcast(const T& value) {
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (std::is_integral_v<T>) {
+      // On Zen the integer broadcast takes a vector port, and the float one
+      // none.
+      V lanes;
+      asm("vbroadcastss %1, %0" : "=x"(lanes.raw) : "m"(value));
+      return lanes;
+    }
+#endif
+    return hn::Set(D(), value);
+  }
+
   // For k rising, sum = step(a[row][k], b[k][column], sum).
   template <typename Step>
-  HWY_INLINE void Accumulate(const T* a, int64_t a_pitch, const T* b, int64_t depth, const Step& step) {
+  HWY_INLINE void Accumulate(const T* a, int64_t a_pitch, const T* b,
+                             int64_t depth, const Step& step) {
 #pragma clang loop unroll_count(4)
     for (int64_t k = 0; k < depth; ++k) {
       V columns[kTileVectors];
       NPUREF_UNROLL
-      for (int j = 0; j < kTileVectors; ++j) columns[j] = hn::LoadU(D(), b + k * kPanel + j * kLanes);
+      for (int j = 0; j < kTileVectors; ++j)
+        columns[j] = hn::LoadU(D(), b + k * kPanel + j * kLanes);
       NPUREF_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const V factor = hn::Set(D(), a[row * a_pitch + k]);
+        const V factor = Broadcast(a[row * a_pitch + k]);
         NPUREF_UNROLL
-        for (int j = 0; j < kTileVectors; ++j) sums[row][j] = step(factor, columns[j], sums[row][j]);
+        for (int j = 0; j < kTileVectors; ++j)
+          sums[row][j] = step(factor, columns[j], sums[row][j]);
       }
     }
   }
@@ -98,17 +117,21 @@ struct ExponentRange {
     };
     const hn::ScalableTag<float> f;
     int64_t i = 0;
-    for (; i + kFloatLanes <= count; i += kFloatLanes) see(hn::LoadU(f, values + i));
+    for (; i + kFloatLanes <= count; i += kFloatLanes)
+      see(hn::LoadU(f, values + i));
     if (i < count) see(hn::LoadN(f, values + i, count - i));
     const uint32_t top = hn::ReduceMax(d, largest);
     if (top == 0) return {};
-    return {static_cast<int>((hn::ReduceMin(d, smallest) + 1) >> 24) - 127, static_cast<int>(top >> 24) - 127};
+    return {static_cast<int>((hn::ReduceMin(d, smallest) + 1) >> 24) - 127,
+            static_cast<int>(top >> 24) - 127};
   }
 
-  static HWY_INLINE ExponentRange Union(const ExponentRange* ranges, int count) {
+  static HWY_INLINE ExponentRange Union(const ExponentRange* ranges,
+                                        int count) {
     ExponentRange all;
     for (int i = 0; i < count; ++i) {
-      all = {std::min(all.lowest, ranges[i].lowest), std::max(all.highest, ranges[i].highest)};
+      all = {std::min(all.lowest, ranges[i].lowest),
+             std::max(all.highest, ranges[i].highest)};
     }
     return all;
   }
@@ -117,8 +140,8 @@ struct ExponentRange {
   int highest = -127;
 };
 
-// Prepared scratch that starts with a range for each of `lines` rows or columns.
-// Of B's, only the first of each panel is used.
+// Prepared scratch that starts with a range for each of `lines` rows or
+// columns. Of B's, only the first of each panel is used.
 template <typename T>
 struct Prepared {
   Prepared(std::byte* scratch, int64_t lines)
@@ -135,7 +158,8 @@ template <typename T, typename Derive>
 HWY_INLINE void PrepareRows(const GemmBlock& block, const Derive& derive) {
   const Prepared<T> out(block.a_prepared, block.m);
   for (int64_t row = 0; row < block.m; ++row) {
-    const float* values = reinterpret_cast<const float*>(block.a) + row * block.a_pitch;
+    const float* values =
+        reinterpret_cast<const float*>(block.a) + row * block.a_pitch;
     out.ranges[row] = ExponentRange::Of(values, block.k);
     derive(values, block.k, out.values + row * block.k);
   }
@@ -145,7 +169,8 @@ template <typename T, typename Derive>
 HWY_INLINE void PreparePanels(const GemmBlock& block, const Derive& derive) {
   const Prepared<T> out(block.b_prepared, block.n);
   for (int64_t column = 0; column < block.n; column += kPanel) {
-    const float* values = reinterpret_cast<const float*>(block.b) + column * block.k;
+    const float* values =
+        reinterpret_cast<const float*>(block.b) + column * block.k;
     out.ranges[column] = ExponentRange::Of(values, block.k * kPanel);
     derive(values, block.k * kPanel, out.values + column * block.k);
   }

@@ -56,9 +56,9 @@ int64_t GemmPanelWidth();
 // Operands are packed as int8 for kInt32, and otherwise as float32.
 //
 // Sums are int32 for kInt32 and otherwise float32, but for kExact: there a row
-// is float64, and each sum is one of its first half plus one of its second half.
-// A finite first part with a NaN second part means that the two could not hold
-// the sum, and the caller must fall back to an ExactSum.
+// is float64, and each sum is one of its first half plus one of its second
+// half. A finite first part with a NaN second part means that the two could not
+// hold the sum, and the caller must fall back to an ExactSum.
 struct GemmBlock {
   int64_t m;
   int64_t k;
@@ -72,8 +72,8 @@ struct GemmBlock {
   std::byte* a_prepared;
   std::byte* b_prepared;
 
-  // sums = start + a b. `start` is `sums` itself, or with `start_pitch` 0 one row
-  // for all. Pitches count elements.
+  // sums = start + a b. `start` is `sums` itself, or with `start_pitch` 0 one
+  // row for all. Pitches count elements.
   const std::byte* start;
   int64_t start_pitch;
   std::byte* sums;
@@ -89,7 +89,9 @@ struct GemmKernel {
 
   // For `lines` rows of A or columns of B, of `k` elements each.
   int64_t PreparedBytes(int64_t lines, int64_t k) const {
-    return prepared_width == 0 ? 0 : lines * (k + 1) * prepared_width + lines * 8 + 64;
+    return prepared_width == 0
+               ? 0
+               : lines * (k + 1) * prepared_width + lines * 8 + 64;
   }
 
   Function prepare_a;

@@ -5,8 +5,8 @@
 // A second multiplies in float32, which is exact for up to 24 significant bits,
 // scales by a power of two, and lets the conversion to int32 truncate.
 
-#include "npuref/kernels/gemm.h"
 #include "npuref/kernels/dot.h"
+#include "npuref/kernels/gemm.h"
 #include "npuref/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -41,10 +41,13 @@ constexpr int kLowBits = 12;
 // 32 bits, which broadcast straight from memory.
 template <typename T>
 HWY_INLINE auto Exponents(const Precision& precision) {
-  return [lowest = precision.min_exponent](const float* from, int64_t count, T* to) {
+  return [lowest = precision.min_exponent](const float* from, int64_t count,
+                                           T* to) {
     for (int64_t i = 0; i < count; ++i) {
       const uint32_t size = hwy::BitCastScalar<uint32_t>(from[i]) << 1;
-      const int exponent = size == 0 ? kNoExponent : std::max(static_cast<int>(size >> 24) - 127, lowest);
+      const int exponent =
+          size == 0 ? kNoExponent
+                    : std::max(static_cast<int>(size >> 24) - 127, lowest);
       to[i] = static_cast<T>(static_cast<uint16_t>(exponent) * 0x10001U);
     }
   };
@@ -60,15 +63,21 @@ void PrepareB(const Arithmetic& arithmetic, const GemmBlock& block) {
 
 bool FitsLanes(const Arithmetic& arithmetic) {
   const Unit& unit = arithmetic.unit;
-  // A scaled product is below 2^(align + 2), and the running sum below half that.
-  return arithmetic.a.fraction_bits + arithmetic.b.fraction_bits <= 22 && unit.align <= 29 &&
-         int64_t{4 * unit.block + 2} << unit.align < int64_t{1} << (24 + kLowBits);
+  // A scaled product is below 2^(align + 2), and the running sum below half
+  // that.
+  return arithmetic.a.fraction_bits + arithmetic.b.fraction_bits <= 22 &&
+         unit.align <= 29 &&
+         int64_t{4 * unit.block + 2} << unit.align < int64_t{1}
+                                                         << (24 + kLowBits);
 }
 
-bool Within(const ExponentRange& range, int reach) { return range.lowest >= -reach && range.highest <= reach; }
+bool Within(const ExponentRange& range, int reach) {
+  return range.lowest >= -reach && range.highest <= reach;
+}
 
 HWY_INLINE VF PowerOfTwo(VI exponent) {
-  return hn::BitCast(F(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(I(), 127))));
+  return hn::BitCast(F(),
+                     hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(I(), 127))));
 }
 
 // An integer of up to 36 bits.
@@ -79,19 +88,24 @@ struct WideSum {
   }
 
   HWY_INLINE VF Rounded(const Unit& unit) const {
-    const VF big = hn::Mul(hn::ConvertTo(F(), high), hn::Set(F(), 1 << kLowBits));
+    const VF big =
+        hn::Mul(hn::ConvertTo(F(), high), hn::Set(F(), 1 << kLowBits));
     const VF small = hn::ConvertTo(F(), low);
     const VF nearest = hn::Add(big, small);
     const bool rint = unit.rounding == Rounding::kRint;
     if (rint && unit.result == 23) return nearest;
     const VF error = hn::Sub(small, hn::Sub(nearest, big));
-    // Where `nearest` lies further from zero than the sum, step back: a mask is -1.
+    // Where `nearest` lies further from zero than the sum, step back: a mask is
+    // -1.
     const auto beyond = hn::Lt(hn::Mul(error, nearest), hn::Zero(F()));
-    VI bits = hn::Add(hn::BitCast(I(), nearest), hn::BitCast(I(), hn::VecFromMask(F(), beyond)));
+    VI bits = hn::Add(hn::BitCast(I(), nearest),
+                      hn::BitCast(I(), hn::VecFromMask(F(), beyond)));
     const int dropped = 23 - unit.result;
     if (rint) {
-      const VI inexact = hn::BitCast(I(), hn::VecFromMask(F(), hn::Ne(error, hn::Zero(F()))));
-      const VI up = hn::And(hn::Or(hn::ShiftRightSame(bits, dropped), inexact), hn::Set(I(), 1));
+      const VI inexact =
+          hn::BitCast(I(), hn::VecFromMask(F(), hn::Ne(error, hn::Zero(F()))));
+      const VI up = hn::And(hn::Or(hn::ShiftRightSame(bits, dropped), inexact),
+                            hn::Set(I(), 1));
       bits = hn::Add(bits, hn::Add(up, hn::Set(I(), (1 << (dropped - 1)) - 1)));
     }
     return hn::BitCast(F(), hn::And(bits, hn::Set(I(), -(1 << dropped))));
@@ -105,19 +119,28 @@ struct WideSum {
 template <int kRows>
 class Strip {
  public:
-  Strip(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row, int64_t column, int64_t offset)
+  Strip(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row,
+        int64_t column, int64_t offset)
       : unit_(arithmetic.unit),
         depth_(block.k),
         a_pitch_(block.a_pitch),
         a_(reinterpret_cast<const float*>(block.a) + row * a_pitch_),
         b_(reinterpret_cast<const float*>(block.b) + column * depth_ + offset),
-        a_exponents_(Prepared<int32_t>(block.a_prepared, block.m).values + row * depth_),
-        b_exponents_(Prepared<int16_t>(block.b_prepared, block.n).values + column * depth_ + offset) {}
+        a_exponents_(Prepared<int32_t>(block.a_prepared, block.m).values +
+                     row * depth_),
+        b_exponents_(Prepared<int16_t>(block.b_prepared, block.n).values +
+                     column * depth_ + offset) {}
 
-  HWY_INLINE void Run(const float* start, int64_t start_pitch, float* out, int64_t pitch) {
-    ForEach([&](int i, int j) { sums_[i][j] = hn::LoadU(F(), start + i * start_pitch + j * kFloatLanes); });
-    for (int64_t k = 0; k < depth_; k += unit_.block) Step(k, std::min(k + unit_.block, depth_));
-    ForEach([&](int i, int j) { hn::StoreU(sums_[i][j], F(), out + i * pitch + j * kFloatLanes); });
+  HWY_INLINE void Run(const float* start, int64_t start_pitch, float* out,
+                      int64_t pitch) {
+    ForEach([&](int i, int j) {
+      sums_[i][j] = hn::LoadU(F(), start + i * start_pitch + j * kFloatLanes);
+    });
+    for (int64_t k = 0; k < depth_; k += unit_.block)
+      Step(k, std::min(k + unit_.block, depth_));
+    ForEach([&](int i, int j) {
+      hn::StoreU(sums_[i][j], F(), out + i * pitch + j * kFloatLanes);
+    });
   }
 
  private:
@@ -130,7 +153,8 @@ class Strip {
     }
   }
 
-  HWY_INLINE void LargestExponents(int64_t begin, int64_t end, VI (&out)[kRows][2]) const {
+  HWY_INLINE void LargestExponents(int64_t begin, int64_t end,
+                                   VI (&out)[kRows][2]) const {
     hn::Vec<E> largest[kRows];
     NPUREF_UNROLL
     for (auto& row : largest) row = hn::Set(E(), -kSumReach);
@@ -139,14 +163,17 @@ class Strip {
       const auto b = hn::LoadU(E(), b_exponents_ + k * kPanel);
       NPUREF_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const auto a = hn::BitCast(E(), hn::Set(I(), a_exponents_[i * depth_ + k]));
+        const auto a =
+            hn::BitCast(E(), hn::Set(I(), a_exponents_[i * depth_ + k]));
         largest[i] = hn::Max(largest[i], hn::Add(a, b));
       }
     }
     ForEach([&](int i, int j) {
-      const VI field = hn::ShiftRight<23>(hn::BitCast(I(), hn::Abs(sums_[i][j])));
+      const VI field =
+          hn::ShiftRight<23>(hn::BitCast(I(), hn::Abs(sums_[i][j])));
       out[i][j] = hn::Max(hn::Sub(field, hn::Set(I(), 127)),
-                          j == 0 ? hn::PromoteLowerTo(I(), largest[i]) : hn::PromoteUpperTo(I(), largest[i]));
+                          j == 0 ? hn::PromoteLowerTo(I(), largest[i])
+                                 : hn::PromoteUpperTo(I(), largest[i]));
     });
   }
 
@@ -159,7 +186,8 @@ class Strip {
     ForEach([&](int i, int j) {
       scales[i][j] = PowerOfTwo(hn::Sub(align, exponents[i][j]));
       totals[i][j] = {hn::Zero(I()), hn::Zero(I())};
-      totals[i][j].Add(hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scales[i][j])));
+      totals[i][j].Add(
+          hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scales[i][j])));
     });
     // This many terms cannot overflow int32.
     const int64_t run = int64_t{1} << (29 - unit_.align);
@@ -170,14 +198,19 @@ class Strip {
 #pragma clang loop unroll_count(2)
       for (int64_t k = first; k < last; ++k) {
         ForEach([&](int i, int j) {
-          const VF product = hn::Mul(hn::Set(F(), a_[i * a_pitch_ + k]), hn::LoadU(F(), b_ + k * kPanel + j * kFloatLanes));
-          parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), hn::Mul(product, scales[i][j])));
+          const VF product =
+              hn::Mul(hn::Set(F(), a_[i * a_pitch_ + k]),
+                      hn::LoadU(F(), b_ + k * kPanel + j * kFloatLanes));
+          parts[i][j] = hn::Add(
+              parts[i][j],
+              hn::ConvertInRangeTo(I(), hn::Mul(product, scales[i][j])));
         });
       }
       ForEach([&](int i, int j) { totals[i][j].Add(parts[i][j]); });
     }
     ForEach([&](int i, int j) {
-      sums_[i][j] = hn::Mul(totals[i][j].Rounded(unit_), PowerOfTwo(hn::Sub(exponents[i][j], align)));
+      sums_[i][j] = hn::Mul(totals[i][j].Rounded(unit_),
+                            PowerOfTwo(hn::Sub(exponents[i][j], align)));
     });
   }
 
@@ -192,24 +225,37 @@ class Strip {
 };
 
 template <int kRows>
-HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row, int64_t column) {
-  const float* start = reinterpret_cast<const float*>(block.start) + row * block.start_pitch + column;
-  float* sums = reinterpret_cast<float*>(block.sums) + row * block.sums_pitch + column;
-  bool fits = FitsLanes(arithmetic) &&
-              Within(ExponentRange::Union(Prepared<int32_t>(block.a_prepared, block.m).ranges + row, kRows), kOperandReach) &&
-              Within(Prepared<int16_t>(block.b_prepared, block.n).ranges[column], kOperandReach);
-  for (int i = 0; i < kRows && fits; ++i) fits = Within(ExponentRange::Of(start + i * block.start_pitch, kPanel), kSumReach);
+HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
+                               const GemmBlock& block, int64_t row,
+                               int64_t column) {
+  const float* start = reinterpret_cast<const float*>(block.start) +
+                       row * block.start_pitch + column;
+  float* sums =
+      reinterpret_cast<float*>(block.sums) + row * block.sums_pitch + column;
+  bool fits =
+      FitsLanes(arithmetic) &&
+      Within(
+          ExponentRange::Union(
+              Prepared<int32_t>(block.a_prepared, block.m).ranges + row, kRows),
+          kOperandReach) &&
+      Within(Prepared<int16_t>(block.b_prepared, block.n).ranges[column],
+             kOperandReach);
+  for (int i = 0; i < kRows && fits; ++i)
+    fits = Within(ExponentRange::Of(start + i * block.start_pitch, kPanel),
+                  kSumReach);
   if (fits) {
     for (int64_t j = 0; j < kPanel; j += 2 * kFloatLanes) {
-      Strip<kRows>(arithmetic, block, row, column, j).Run(start + j, block.start_pitch, sums + j, block.sums_pitch);
+      Strip<kRows>(arithmetic, block, row, column, j)
+          .Run(start + j, block.start_pitch, sums + j, block.sums_pitch);
     }
     return;
   }
   for (int i = 0; i < kRows; ++i) {
     for (int64_t j = 0; j < kPanel; ++j) {
-      const Dot dot = {reinterpret_cast<const float*>(block.a) + (row + i) * block.a_pitch,
-                       reinterpret_cast<const float*>(block.b) + column * block.k + j, kPanel, block.k,
-                       start[i * block.start_pitch + j]};
+      const Dot dot = {
+          reinterpret_cast<const float*>(block.a) + (row + i) * block.a_pitch,
+          reinterpret_cast<const float*>(block.b) + column * block.k + j,
+          kPanel, block.k, start[i * block.start_pitch + j]};
       sums[i * block.sums_pitch + j] = Evaluate(arithmetic, dot);
     }
   }
@@ -217,9 +263,10 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic, const GemmBlock& bl
 
 void Multiply(const Arithmetic& arithmetic, const GemmBlock& block) {
   // Each sum needs a second register for its scale, which halves the tile.
-  ForEachTile<kGemmRows / 2>(block, [&](auto rows, int64_t row, int64_t column) {
-    MultiplyTile<rows>(arithmetic, block, row, column);
-  });
+  ForEachTile<kGemmRows / 2>(
+      block, [&](auto rows, int64_t row, int64_t column) {
+        MultiplyTile<rows>(arithmetic, block, row, column);
+      });
 }
 
 }  // namespace
@@ -234,7 +281,8 @@ HWY_EXPORT(PrepareB);
 HWY_EXPORT(Multiply);
 
 GemmKernel BlockFusedKernel() {
-  return {HWY_DYNAMIC_POINTER(PrepareA), HWY_DYNAMIC_POINTER(PrepareB), HWY_DYNAMIC_POINTER(Multiply), 4};
+  return {HWY_DYNAMIC_POINTER(PrepareA), HWY_DYNAMIC_POINTER(PrepareB),
+          HWY_DYNAMIC_POINTER(Multiply), 4};
 }
 
 }  // namespace npuref

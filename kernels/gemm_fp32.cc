@@ -28,27 +28,36 @@ HWY_INLINE V Fused(V a, V b, V sum) {
   hn::StoreU(a, D(), lanes[0]);
   hn::StoreU(b, D(), lanes[1]);
   hn::StoreU(sum, D(), lanes[2]);
-  for (int i = 0; i < kFloatLanes; ++i) lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
+  for (int i = 0; i < kFloatLanes; ++i)
+    lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
   return hn::LoadU(D(), lanes[2]);
 #endif
 }
 
 template <int kRows>
-HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row, int64_t column) {
+HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row,
+                               int64_t column) {
   RegisterTile<float, kRows> tile;
-  tile.Load(reinterpret_cast<const float*>(block.start) + row * block.start_pitch + column, block.start_pitch);
-  tile.Accumulate(reinterpret_cast<const float*>(block.a) + row * block.a_pitch, block.a_pitch,
-                  reinterpret_cast<const float*>(block.b) + column * block.k, block.k, Fused);
+  tile.Load(reinterpret_cast<const float*>(block.start) +
+                row * block.start_pitch + column,
+            block.start_pitch);
+  tile.Accumulate(reinterpret_cast<const float*>(block.a) + row * block.a_pitch,
+                  block.a_pitch,
+                  reinterpret_cast<const float*>(block.b) + column * block.k,
+                  block.k, Fused);
   const int64_t pitch = block.sums_pitch;
   float* sums = reinterpret_cast<float*>(block.sums) + row * pitch + column;
   tile.ForEach([=](V sum, int i, int64_t j) {
     // Which NaN an instruction passes on depends on the order of its operands.
-    hn::StoreU(hn::IfThenElse(hn::IsNaN(sum), hn::Set(D(), NAN), sum), D(), sums + i * pitch + j);
+    hn::StoreU(hn::IfThenElse(hn::IsNaN(sum), hn::Set(D(), NAN), sum), D(),
+               sums + i * pitch + j);
   });
 }
 
 void Multiply(const Arithmetic& /*arithmetic*/, const GemmBlock& block) {
-  ForEachTile(block, [&](auto rows, int64_t row, int64_t column) { MultiplyTile<rows>(block, row, column); });
+  ForEachTile(block, [&](auto rows, int64_t row, int64_t column) {
+    MultiplyTile<rows>(block, row, column);
+  });
 }
 
 int64_t PanelWidth() { return kPanel; }
@@ -65,7 +74,9 @@ HWY_EXPORT(PanelWidth);
 
 int64_t GemmPanelWidth() { return HWY_DYNAMIC_DISPATCH(PanelWidth)(); }
 
-GemmKernel Fp32Kernel() { return {nullptr, nullptr, HWY_DYNAMIC_POINTER(Multiply), 0}; }
+GemmKernel Fp32Kernel() {
+  return {nullptr, nullptr, HWY_DYNAMIC_POINTER(Multiply), 0};
+}
 
 }  // namespace npuref
 #endif

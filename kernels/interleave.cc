@@ -28,30 +28,36 @@ class Interleaver {
   // The source has the channels next to each other.
   static void Split(const Tile& tile, const uint8_t* src, uint8_t* dst) {
     const int64_t pitch = tile.loops[1].dst;
-    ForEachVector(tile, tile.loops[0], src, dst, [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      V v[kChannels];
-      NPUREF_UNROLL
-      for (int j = 0; j < kChannels; ++j) v[kSide * j % kChannels] = LoadBlocks(from + 16 * j);
-      Skew<-1>(v);
-      NPUREF_UNROLL
-      for (int channel = 0; channel < kChannels; ++channel) {
-        hn::StoreU(Reorder<false>(v[channel], channel), D(), to + channel * pitch);
-      }
-    });
+    ForEachVector(tile, tile.loops[0], src, dst,
+                  [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
+                    V v[kChannels];
+                    NPUREF_UNROLL
+                    for (int j = 0; j < kChannels; ++j)
+                      v[kSide * j % kChannels] = LoadBlocks(from + 16 * j);
+                    Skew<-1>(v);
+                    NPUREF_UNROLL
+                    for (int channel = 0; channel < kChannels; ++channel) {
+                      hn::StoreU(Reorder<false>(v[channel], channel), D(),
+                                 to + channel * pitch);
+                    }
+                  });
   }
 
   // The destination has the channels next to each other.
   static void Join(const Tile& tile, const uint8_t* src, uint8_t* dst) {
     const int64_t pitch = tile.loops[0].src;
-    ForEachVector(tile, tile.loops[1], src, dst, [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      V v[kChannels];
-      NPUREF_UNROLL
-      for (int channel = 0; channel < kChannels; ++channel) {
-        v[channel] = Reorder<true>(hn::LoadU(D(), from + channel * pitch), channel);
-      }
-      Skew<1>(v);
-      Store([&](int j) HWY_ATTR { return v[kSide * j % kChannels]; }, to);
-    });
+    ForEachVector(
+        tile, tile.loops[1], src, dst,
+        [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
+          V v[kChannels];
+          NPUREF_UNROLL
+          for (int channel = 0; channel < kChannels; ++channel) {
+            v[channel] =
+                Reorder<true>(hn::LoadU(D(), from + channel * pitch), channel);
+          }
+          Skew<1>(v);
+          Store([&](int j) HWY_ATTR { return v[kSide * j % kChannels]; }, to);
+        });
   }
 
  private:
@@ -62,15 +68,17 @@ class Interleaver {
   static constexpr int kLanes = kBytes / kWidth;
 
   template <typename Move>
-  static HWY_INLINE void ForEachVector(const Tile& tile, const Loop along, const uint8_t* src,
-                                       uint8_t* dst, const Move& move) {
+  static HWY_INLINE void ForEachVector(const Tile& tile, const Loop along,
+                                       const uint8_t* src, uint8_t* dst,
+                                       const Move& move) {
     if (along.extent == kLanes) return ForEachPlane(tile, src, dst, move);
-    ForEachPlane(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      for (int64_t next = 0; next < along.extent; next += kLanes) {
-        const int64_t i = std::min(next, along.extent - kLanes);
-        move(from + i * along.src, to + i * along.dst);
-      }
-    });
+    ForEachPlane(tile, src, dst,
+                 [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+                   for (int64_t next = 0; next < along.extent; next += kLanes) {
+                     const int64_t i = std::min(next, along.extent - kLanes);
+                     move(from + i * along.src, to + i * along.dst);
+                   }
+                 });
   }
 
   // Each block of a vector works on its own run of kChannels blocks.
@@ -78,7 +86,8 @@ class Interleaver {
     if constexpr (kBytes == 16) {
       return hn::LoadU(D(), from);
     } else {
-      return hn::Combine(D(), hn::LoadU(Block(), from + 16 * kChannels), hn::LoadU(Block(), from));
+      return hn::Combine(D(), hn::LoadU(Block(), from + 16 * kChannels),
+                         hn::LoadU(Block(), from));
     }
   }
 
@@ -91,9 +100,10 @@ class Interleaver {
       } else {
         const V low = v(2 * i % kChannels);
         const V high = v((2 * i + 1) % kChannels);
-        hn::StoreU(2 * i + 1 < kChannels    ? hn::ConcatLowerLower(D(), high, low)
-                   : 2 * i + 1 == kChannels ? hn::ConcatUpperLower(D(), high, low)
-                                            : hn::ConcatUpperUpper(D(), high, low),
+        hn::StoreU(2 * i + 1 < kChannels ? hn::ConcatLowerLower(D(), high, low)
+                   : 2 * i + 1 == kChannels
+                       ? hn::ConcatUpperLower(D(), high, low)
+                       : hn::ConcatUpperUpper(D(), high, low),
                    D(), to + 32 * i);
       }
     }
@@ -113,11 +123,14 @@ class Interleaver {
   static HWY_INLINE void Skew(V (&v)[kChannels]) {
     NPUREF_UNROLL
     for (int shift = 1; shift < std::min(kSide, kChannels); shift *= 2) {
-      const auto moves = hn::MaskFromVec(Table([=](int i) { return (i / kWidth % kChannels & shift) != 0 ? 0xFF : 0; }));
+      const auto moves = hn::MaskFromVec(Table([=](int i) {
+        return (i / kWidth % kChannels & shift) != 0 ? 0xFF : 0;
+      }));
       V next[kChannels];
       NPUREF_UNROLL
       for (int t = 0; t < kChannels; ++t) {
-        next[t] = hn::IfThenElse(moves, v[(t + kChannels + kSign * shift) % kChannels], v[t]);
+        next[t] = hn::IfThenElse(
+            moves, v[(t + kChannels + kSign * shift) % kChannels], v[t]);
       }
       NPUREF_UNROLL
       for (int t = 0; t < kChannels; ++t) v[t] = next[t];
@@ -127,11 +140,14 @@ class Interleaver {
   // Element e of a channel lies in lane (e * kChannels + channel) mod kSide.
   template <bool kToLanes>
   static HWY_INLINE V Reorder(V v, int channel) {
-    constexpr int kInverse = kChannels * kChannels * kChannels % kSide;  // Mod 16, x^4 = 1.
-    return hn::TableLookupBytes(v, Table([=](int i) {
-      const int lane = kToLanes ? (i / kWidth + 16 - channel) * kInverse : i / kWidth * kChannels + channel;
-      return lane % kSide * kWidth + i % kWidth;
-    }));
+    constexpr int kInverse =
+        kChannels * kChannels * kChannels % kSide;  // Mod 16, x^4 = 1.
+    return hn::TableLookupBytes(
+        v, Table([=](int i) {
+          const int lane = kToLanes ? (i / kWidth + 16 - channel) * kInverse
+                                    : i / kWidth * kChannels + channel;
+          return lane % kSide * kWidth + i % kWidth;
+        }));
   }
 };
 
@@ -140,9 +156,11 @@ bool TryChannels(const Tile& tile, const uint8_t* src, uint8_t* dst) {
   const Loop& rows = tile.loops[0];
   const Loop& columns = tile.loops[1];
   constexpr int64_t kPitch = int64_t{kChannels} * kWidth;
-  if (columns.extent == kChannels && rows.src == kPitch && rows.extent >= kBytes / kWidth) {
+  if (columns.extent == kChannels && rows.src == kPitch &&
+      rows.extent >= kBytes / kWidth) {
     Interleaver<kWidth, kChannels, kBytes>::Split(tile, src, dst);
-  } else if (rows.extent == kChannels && columns.dst == kPitch && columns.extent >= kBytes / kWidth) {
+  } else if (rows.extent == kChannels && columns.dst == kPitch &&
+             columns.extent >= kBytes / kWidth) {
     Interleaver<kWidth, kChannels, kBytes>::Join(tile, src, dst);
   } else if constexpr (kBytes > 16) {
     return TryChannels<kWidth, kChannels, 16>(tile, src, dst);
@@ -154,7 +172,8 @@ bool TryChannels(const Tile& tile, const uint8_t* src, uint8_t* dst) {
 
 template <int kWidth>
 bool TryWidth(const Tile& tile, const uint8_t* src, uint8_t* dst) {
-  return tile.width == kWidth && (TryChannels<kWidth, 3>(tile, src, dst) || TryChannels<kWidth, 9>(tile, src, dst));
+  return tile.width == kWidth && (TryChannels<kWidth, 3>(tile, src, dst) ||
+                                  TryChannels<kWidth, 9>(tile, src, dst));
 }
 
 bool TryInterleave(const Tile& tile, const uint8_t* src, uint8_t* dst) {
@@ -162,7 +181,9 @@ bool TryInterleave(const Tile& tile, const uint8_t* src, uint8_t* dst) {
   if constexpr (HWY_TARGET == HWY_SSE2) {
     return false;
   } else {
-    return tile.pad == 0 && (TryWidth<1>(tile, src, dst) || TryWidth<2>(tile, src, dst) || TryWidth<4>(tile, src, dst));
+    return tile.pad == 0 &&
+           (TryWidth<1>(tile, src, dst) || TryWidth<2>(tile, src, dst) ||
+            TryWidth<4>(tile, src, dst));
   }
 }
 
@@ -176,7 +197,9 @@ namespace npuref {
 HWY_EXPORT(TryInterleave);
 
 bool TransposeChannels(const Tile& tile, const std::byte* src, std::byte* dst) {
-  return HWY_DYNAMIC_DISPATCH(TryInterleave)(tile, reinterpret_cast<const uint8_t*>(src), reinterpret_cast<uint8_t*>(dst));
+  return HWY_DYNAMIC_DISPATCH(TryInterleave)(
+      tile, reinterpret_cast<const uint8_t*>(src),
+      reinterpret_cast<uint8_t*>(dst));
 }
 
 }  // namespace npuref

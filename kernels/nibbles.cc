@@ -1,6 +1,7 @@
 #include "npuref/kernels/nibbles.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "npuref/kernels/targets.h"
 
@@ -80,21 +81,41 @@ void Pack(const Tile& tile, const uint8_t* src, uint8_t* dst, int64_t first) {
   });
 }
 
-void Copy(const Tile& tile, const uint8_t* src, int64_t src_first, uint8_t* dst, int64_t dst_first) {
+void Copy(const Tile& tile, const uint8_t* src, int64_t src_first, uint8_t* dst,
+          int64_t dst_first) {
   const int64_t count = tile.loops[0].extent;
+  // Copies a vector of whole bytes; `to` is even.
+  const auto bytes = [=](int64_t from, int64_t to) {
+    const int shift = static_cast<int>(from & 1);
+    const auto low = hn::LoadU(Loose(), src + (from >> 1));
+    const auto high = hn::LoadU(Loose(), src + (from >> 1) + shift);
+    const auto shifted = hn::Or(hn::ShiftRight<4>(low), hn::ShiftLeft<4>(high));
+    hn::StoreU(shift == 0 ? low : shifted, Loose(), dst + (to >> 1));
+  };
+  const int64_t starts =
+      dst_first | tile.loops[1].dst | tile.loops[2].dst | tile.loops[3].dst;
+  if (count == 2 * kStep && starts % 2 == 0) {
+    return ForEachRunOffset(tile, [=](int64_t from, int64_t to) {
+      bytes(src_first + from, dst_first + to);
+    });
+  }
   ForEachRunOffset(tile, [=](int64_t from, int64_t to) {
     from += src_first;
     to += dst_first;
-    Cover<kStep>(
-        to, count, 1, [=](int64_t i) { SetNibble(dst, to + i, Nibble(src, from + i)); },
-        [=](int64_t i) {
-          const uint8_t* bytes = src + ((from + i) >> 1);
-          auto v = hn::LoadU(Packed(), bytes);
-          if (((from ^ to) & 1) != 0) {
-            v = hn::Or(hn::ShiftRight<4>(v), hn::ShiftLeft<4>(hn::LoadU(Packed(), bytes + 1)));
-          }
-          hn::StoreU(v, Packed(), dst + ((to + i) >> 1));
-        });
+    const auto one = [=](int64_t i) {
+      SetNibble(dst, to + i, Nibble(src, from + i));
+    };
+    if (count > 2 * kStep || (count == 2 * kStep && to % 2 == 0)) {
+      return Cover<2 * kStep>(to, count, 1, one,
+                              [=](int64_t i) { bytes(from + i, to + i); });
+    }
+    Cover<16>(to, count, 1, one, [=](int64_t i) {
+      const uint8_t* first = src + ((from + i) >> 1);
+      uint64_t word = 0;
+      std::memcpy(&word, first, 8);
+      if ((from + i) % 2 != 0) word = word >> 4 | uint64_t{first[8]} << 60;
+      std::memcpy(dst + ((to + i) >> 1), &word, 8);
+    });
   });
 }
 
@@ -121,8 +142,11 @@ void PackNibbles(const Tile& tile, const std::byte* src, std::byte* dst,
                              reinterpret_cast<uint8_t*>(dst), first);
 }
 
-void CopyNibbles(const Tile& tile, const std::byte* src, int64_t src_first, std::byte* dst, int64_t dst_first) {
-  HWY_DYNAMIC_DISPATCH(Copy)(tile, reinterpret_cast<const uint8_t*>(src), src_first, reinterpret_cast<uint8_t*>(dst), dst_first);
+void CopyNibbles(const Tile& tile, const std::byte* src, int64_t src_first,
+                 std::byte* dst, int64_t dst_first) {
+  HWY_DYNAMIC_DISPATCH(Copy)(tile, reinterpret_cast<const uint8_t*>(src),
+                             src_first, reinterpret_cast<uint8_t*>(dst),
+                             dst_first);
 }
 
 }  // namespace npuref

@@ -21,7 +21,8 @@ void PackNibbles(const Tile& tile, const std::byte* src, std::byte* dst,
                  int64_t first);
 
 // Packed on both sides, where loops[0] must be contiguous.
-void CopyNibbles(const Tile& tile, const std::byte* src, int64_t src_first, std::byte* dst, int64_t dst_first);
+void CopyNibbles(const Tile& tile, const std::byte* src, int64_t src_first,
+                 std::byte* dst, int64_t dst_first);
 
 }  // namespace npuref
 

@@ -37,8 +37,13 @@ void Philox(uint64_t key, int64_t first, int64_t count, uint32_t* words) {
       V high0, low0, high2, low2;  // NOLINT(readability-isolate-declaration)
       WideMul(x0, 0xD2511F53, high0, low0);
       WideMul(x2, 0xCD9E8D57, high2, low2);
-      x0 = hn::Xor3(x1, hn::Set(D(), static_cast<uint32_t>(key) + round * 0x9E3779B9), high2);
-      x2 = hn::Xor3(x3, hn::Set(D(), static_cast<uint32_t>(key >> 32) + round * 0xBB67AE85), high0);
+      x0 = hn::Xor3(
+          x1, hn::Set(D(), static_cast<uint32_t>(key) + round * 0x9E3779B9),
+          high2);
+      x2 = hn::Xor3(
+          x3,
+          hn::Set(D(), static_cast<uint32_t>(key >> 32) + round * 0xBB67AE85),
+          high0);
       x1 = low2;
       x3 = low0;
     }
@@ -49,9 +54,12 @@ void Philox(uint64_t key, int64_t first, int64_t count, uint32_t* words) {
 void Uniform(float low, float width, int64_t count, uint32_t* words) {
   const hn::RebindToFloat<D> f;
   for (int64_t i = 0; i < count; i += kLanes) {
-    const auto top = hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<8>(hn::LoadU(D(), words + i)));
+    const auto top = hn::BitCast(hn::RebindToSigned<D>(),
+                                 hn::ShiftRight<8>(hn::LoadU(D(), words + i)));
     const auto u = hn::Mul(hn::ConvertTo(f, top), hn::Set(f, 0x1p-24F));
-    hn::StoreU(hn::BitCast(D(), hn::Add(hn::Set(f, low), hn::Mul(hn::Set(f, width), u))), D(), words + i);
+    hn::StoreU(hn::BitCast(D(), hn::Add(hn::Set(f, low),
+                                        hn::Mul(hn::Set(f, width), u))),
+               D(), words + i);
   }
 }
 

@@ -9,8 +9,8 @@ namespace npuref {
 inline constexpr int64_t kRandomGroup = 64;
 
 // Writes words [first, first + count) of the stream `key`. Word i is output
-// i % 4 of Philox4x32-10 (Salmon et al., 2011) for the counter i / 4. `first` and
-// `count` must be whole groups.
+// i % 4 of Philox4x32-10 (Salmon et al., 2011) for the counter i / 4. `first`
+// and `count` must be whole groups.
 void RandomWords(uint64_t key, int64_t first, int64_t count, uint32_t* words);
 
 // Turns each word w into the bits of the float32 low + width * u, where

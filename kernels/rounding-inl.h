@@ -49,12 +49,13 @@ class Rounder {
     const V shift = hn::Add(Of(kFraction - to.fraction_bits),
                             hn::Sub(normal, parts.exponent));
     // The leading 1, and a carry out of the fraction, add to the exponent.
-    V code = hn::Add(
-        hn::ShiftLeftSame(hn::Sub(normal, lowest), to.fraction_bits),
-        ShiftRounded(parts.significand, shift, parts.negative));
+    V code =
+        hn::Add(hn::ShiftLeftSame(hn::Sub(normal, lowest), to.fraction_bits),
+                ShiftRounded(parts.significand, shift, parts.negative));
     const bool saturate = to.nan == 0 || (options_.saturate && to.bits < 32);
     code = Overflow(code, parts, saturate, to.largest, to.infinity);
-    const V sign = hn::IfThenElseZero(parts.negative, Of(T{1} << (to.bits - 1)));
+    const V sign =
+        hn::IfThenElseZero(parts.negative, Of(T{1} << (to.bits - 1)));
     if (saturate) return hn::IfThenZeroElse(parts.nan, hn::Or(code, sign));
     return hn::Or(hn::IfThenElse(parts.nan, Of(to.nan), code), sign);
   }
@@ -99,9 +100,9 @@ class Rounder {
         hn::GatherIndex(D(), kHiFloat8.code_of_ordinal.data(),
                         hn::BitCast(hn::RebindToSigned<D>(), ordinal));
     const M has_sign = hn::And(parts.negative, hn::Ne(code, Of(0)));
-    return hn::IfThenElse(
-        parts.nan, Of(options_.saturate ? 0 : HiFloat8::kNanCode),
-        hn::Or(code, hn::IfThenElseZero(has_sign, Of(0x80))));
+    return hn::IfThenElse(parts.nan,
+                          Of(options_.saturate ? 0 : HiFloat8::kNanCode),
+                          hn::Or(code, hn::IfThenElseZero(has_sign, Of(0x80))));
   }
 
   // Gives two's complement. The type must be no wider than a lane.
@@ -169,12 +170,13 @@ class Rounder {
   static HWY_INLINE Parts Split(V x) {
     const V magnitude = hn::And(x, Of(~T{0} >> 1));
     const V exponent = hn::Max(hn::ShiftRight<kFraction>(magnitude), Of(1));
-    return {magnitude,
-            exponent,
-            hn::Sub(magnitude, hn::ShiftLeft<kFraction>(hn::Sub(exponent, Of(1)))),
-            hn::Ne(x, magnitude),
-            hn::Eq(magnitude, Of(kWide.infinity)),
-            hn::Gt(magnitude, Of(kWide.infinity))};
+    return {
+        magnitude,
+        exponent,
+        hn::Sub(magnitude, hn::ShiftLeft<kFraction>(hn::Sub(exponent, Of(1)))),
+        hn::Ne(x, magnitude),
+        hn::Eq(magnitude, Of(kWide.infinity)),
+        hn::Gt(magnitude, Of(kWide.infinity))};
   }
 
   // Where the mode lets a magnitude round up past the largest finite value.

@@ -140,7 +140,8 @@ class TileRunner {
     std::byte* stage = scratch_.stage[1];
     if (step_.cast_first) {
       ForEachRunOffset(runs, [&](int64_t from, int64_t to) {
-        CastElements(cast_, src_.data() + at / 8 + from, runs.loops[0].extent, stage + to);
+        CastElements(cast_, src_.data() + at / 8 + from, runs.loops[0].extent,
+                     stage + to);
       });
     } else {
       UnpackNibbles(runs, src_.data(), at / 4, stage);

@@ -8,7 +8,7 @@
 
 // Each target costs build time and code size, so only those stay that differ
 // for us: the baseline, AVX2, AVX-512, and AVX-512 with integer dot products.
-#define HWY_DISABLED_TARGETS                                          \
+#define HWY_DISABLED_TARGETS                                           \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | \
    HWY_ALL_SVE)
 

@@ -34,14 +34,16 @@ constexpr Tile OneRun(int64_t count) {
 
 // Calls visit(src, dst) with the offsets of each run of loops[0].
 template <typename Visit>
-[[gnu::always_inline]] inline void ForEachRunOffset(const Tile& tile, const Visit& visit) {
+[[gnu::always_inline]] inline void ForEachRunOffset(const Tile& tile,
+                                                    const Visit& visit) {
   const Loop a = tile.loops[1];
   const Loop b = tile.loops[2];
   const Loop c = tile.loops[3];
   for (int64_t k = 0; k < c.extent; ++k) {
     for (int64_t j = 0; j < b.extent; ++j) {
       for (int64_t i = 0; i < a.extent; ++i) {
-        visit(k * c.src + j * b.src + i * a.src, k * c.dst + j * b.dst + i * a.dst);
+        visit(k * c.src + j * b.src + i * a.src,
+              k * c.dst + j * b.dst + i * a.dst);
       }
     }
   }
@@ -65,7 +67,9 @@ bool TransposeChannels(const Tile& tile, const std::byte* src, std::byte* dst);
 
 // Writes each run of loops[0], contiguous in the source, as the diagonal of a
 // dense square of zeros. A run must have DiagonalLength(tile.width) elements.
-constexpr int DiagonalLength(int width) { return width == 1 ? 32 : width <= 4 ? 16 : 0; }
+constexpr int DiagonalLength(int width) {
+  return width == 1 ? 32 : width <= 4 ? 16 : 0;
+}
 void WriteDiagonals(const Tile& tile, const std::byte* src, std::byte* dst);
 
 // Copies a tile with any strides, an element at a time.

@@ -28,9 +28,8 @@ class Transposer {
   static void Run(const Tile& tile, const uint8_t* src, const uint8_t* src_end,
                   uint8_t* dst) {
     const Transposer self(tile, src_end);
-    const auto each = [&](const auto& plane) HWY_ATTR {
-      ForEachPlane(tile, src, dst, plane);
-    };
+    const auto each = [&](const auto& plane)
+                          HWY_ATTR { ForEachPlane(tile, src, dst, plane); };
     if (self.height_ < kSide || self.columns_ < kSide) {
       each([&](auto* from, auto* to) HWY_ATTR { self.Narrow(from, to); });
     } else if (tile.pad != 0) {
@@ -126,10 +125,11 @@ class Transposer {
   template <class D, typename LoadRow>
   HWY_INLINE void Band(D d, const LoadRow& load, uint8_t* to) const {
     const auto square = [&](int64_t column, int first) HWY_ATTR
-                        __attribute__((always_inline)) {
-      Tall(d, [&](int i) HWY_ATTR { return load(i, column * kWidth); },
-           to + column * column_pitch_, first);
-    };
+        __attribute__((always_inline)) {
+          Tall(
+              d, [&](int i) HWY_ATTR { return load(i, column * kWidth); },
+              to + column * column_pitch_, first);
+        };
     // 5x5 filters and 7x7 planes leave one column over.
     const int64_t single = columns_ % kSide == 1 ? 1 : 0;
     const int64_t end = columns_ - single;
@@ -142,9 +142,11 @@ class Transposer {
   template <class D>
   HWY_INLINE void DenseBand(D d, const uint8_t* from, uint8_t* to) const {
     const int64_t pitch = row_pitch_;
-    Band(d, [=](int i, int64_t offset) HWY_ATTR {
-      return Load(Block(), from + offset + i * pitch);
-    }, to);
+    Band(
+        d,
+        [=](int i, int64_t offset)
+            HWY_ATTR { return Load(Block(), from + offset + i * pitch); },
+        to);
   }
 
   // Moves every column of kSide rows.
@@ -180,10 +182,14 @@ class Transposer {
   HWY_INLINE void PaddedBand(D d, const uint8_t* from, int64_t rows,
                              uint8_t* to) const {
     const int64_t pitch = row_pitch_;
-    Band(d, [=](int i, int64_t offset) HWY_ATTR {
-      return i < kRows && i < rows ? Load(Block(), from + offset + i * pitch)
-                                   : hn::Zero(Block());
-    }, to);
+    Band(
+        d,
+        [=](int i, int64_t offset) HWY_ATTR {
+          return i < kRows && i < rows
+                     ? Load(Block(), from + offset + i * pitch)
+                     : hn::Zero(Block());
+        },
+        to);
   }
 
   HWY_INLINE void Padded(const uint8_t* from, uint8_t* to) const {
@@ -222,17 +228,22 @@ class Transposer {
         return Load(Block(), band + i * row_pitch_);
       };
       if (columns_ <= 4) {
-        Tall(Full(), load, to + row * kWidth, 0, std::min<int64_t>(columns_, 4));
+        Tall(Full(), load, to + row * kWidth, 0,
+             std::min<int64_t>(columns_, 4));
       } else {
         Tall(Full(), load, to + row * kWidth, 0, columns_);
       }
     }
     for (; row < height_; row += kSide) {
       const int64_t first = std::min(row, height_ - kSide);
-      Tall(Block(), [&](int i) HWY_ATTR {
-        return first + i < rows_ ? LoadShort(from + (first + i) * row_pitch_)
-                                 : hn::Zero(Block());
-      }, to + first * kWidth, 0, columns_);
+      Tall(
+          Block(),
+          [&](int i) HWY_ATTR {
+            return first + i < rows_
+                       ? LoadShort(from + (first + i) * row_pitch_)
+                       : hn::Zero(Block());
+          },
+          to + first * kWidth, 0, columns_);
     }
   }
 
@@ -299,10 +310,10 @@ void Transpose(const Tile& tile, const std::byte* src, const std::byte* src_end,
                std::byte* dst) {
   if (tile.width == 16) return Gather(tile, src, dst);
   if (TransposeChannels(tile, src, dst)) return;
-  HWY_DYNAMIC_DISPATCH(TransposeTile)(
-      tile, reinterpret_cast<const uint8_t*>(src),
-      reinterpret_cast<const uint8_t*>(src_end),
-      reinterpret_cast<uint8_t*>(dst));
+  HWY_DYNAMIC_DISPATCH(TransposeTile)(tile,
+                                      reinterpret_cast<const uint8_t*>(src),
+                                      reinterpret_cast<const uint8_t*>(src_end),
+                                      reinterpret_cast<uint8_t*>(dst));
 }
 
 }  // namespace npuref

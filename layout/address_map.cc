@@ -34,7 +34,8 @@ int64_t ExtentOf(const AddressMap& map, const Node& node) {
 // room, which takes a formula that repeats itself many times.
 bool AddDigits(AddressMap& map, int index) {
   const Node& node = map.nodes[index];
-  if (node.op == Op::kMerge) return AddDigits(map, node.a) && AddDigits(map, node.b);
+  if (node.op == Op::kMerge)
+    return AddDigits(map, node.a) && AddDigits(map, node.b);
   if (!map.digits.empty() && node.op == Op::kMod &&
       map.digits.back().node == map.Sibling(index)) {
     // x/s next to x%s is x itself, padded.
@@ -63,11 +64,15 @@ Values Solve(const AddressMap& map, int64_t offset) {
       values[node.a] = value / node.size;
       values[node.b] = value % node.size;
     } else if (node.op == Op::kGap) {
-      values[node.a] = value < node.size ? value : std::max<int64_t>(value - GapWidth(node.size), 0);
-    } else if (const int other = map.Sibling(i); other >= 0 && values[other] != kUnknown) {
+      values[node.a] = value < node.size
+                           ? value
+                           : std::max<int64_t>(value - GapWidth(node.size), 0);
+    } else if (const int other = map.Sibling(i);
+               other >= 0 && values[other] != kUnknown) {
       values[node.a] = node.op == Op::kDiv ? value * node.size + values[other]
                                            : values[other] * node.size + value;
-    } else if (node.op == Op::kDiv ? node.size == 1 : map.nodes[node.a].extent <= node.size) {
+    } else if (node.op == Op::kDiv ? node.size == 1
+                                   : map.nodes[node.a].extent <= node.size) {
       values[node.a] = value;
     }
   }
@@ -80,30 +85,36 @@ absl::Status CheckOneToOne(const AddressMap& map, std::string_view letters) {
   Shape held(map.shape.size(), 0);
   for (int i = 0; i < map.nodes.size(); ++i) {
     const Node& node = map.nodes[i];
-    if (node.op == Op::kAxis && node.a >= 0) held[node.a] = values[i] != kUnknown;
+    if (node.op == Op::kAxis && node.a >= 0)
+      held[node.a] = values[i] != kUnknown;
   }
   for (int axis = 0; axis < map.shape.size(); ++axis) {
     if (held[axis] != 0 || map.shape[axis] == 1) continue;
     std::string limit;
     for (int i = 0; i < map.nodes.size(); ++i) {
       const Node& node = map.nodes[i];
-      if (node.op == Op::kMod && map.nodes[node.a].op == Op::kAxis && map.nodes[node.a].a == axis) {
+      if (node.op == Op::kMod && map.nodes[node.a].op == Op::kAxis &&
+          map.nodes[node.a].a == axis) {
         limit = absl::StrCat(" (it holds at most ", node.size, ")");
       }
     }
-    return Invalid("it has no place for ", letters.substr(axis, 1), " = ", map.shape[axis], limit);
+    return Invalid("it has no place for ", letters.substr(axis, 1), " = ",
+                   map.shape[axis], limit);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status AddressMap::Bind(const Formula& formula, const Shape& logical_shape,
+absl::Status AddressMap::Bind(const Formula& formula,
+                              const Shape& logical_shape,
                               std::string_view letters, const Sizes& sizes) {
   shape = logical_shape;
   for (const Formula::Term& term : formula.terms) {
-    Node node = {term.op, term.a, term.b, term.size == Size::kNumber ? term.number : sizes[term.size]};
-    if (term.op == Op::kAxis) node.a = static_cast<int>(letters.find(term.letter));
+    Node node = {term.op, term.a, term.b,
+                 term.size == Size::kNumber ? term.number : sizes[term.size]};
+    if (term.op == Op::kAxis)
+      node.a = static_cast<int>(letters.find(term.letter));
     if (term.op == Op::kMerge) node.size = nodes[term.b].extent;
     node.extent = ExtentOf(*this, node);
     nodes.push_back(node);
@@ -149,7 +160,9 @@ int AddressMap::Sibling(int node) const {
   if (own.op != Op::kDiv && own.op != Op::kMod) return -1;
   const Op other = own.op == Op::kDiv ? Op::kMod : Op::kDiv;
   for (int i = own.a + 1; i < nodes.size(); ++i) {
-    if (nodes[i].op == other && nodes[i].a == own.a && nodes[i].size == own.size) return i;
+    if (nodes[i].op == other && nodes[i].a == own.a &&
+        nodes[i].size == own.size)
+      return i;
   }
   return -1;
 }

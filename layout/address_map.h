@@ -37,8 +37,9 @@ struct AddressMap {
     int64_t stride;
   };
 
-  // `letters` names each axis of `shape`, with '.' for those that stay in front.
-  // Fails if the storage is too large or would put two elements in one place.
+  // `letters` names each axis of `shape`, with '.' for those that stay in
+  // front. Fails if the storage is too large or would put two elements in one
+  // place.
   absl::Status Bind(const Formula& formula, const Shape& logical_shape,
                     std::string_view letters, const Sizes& sizes);
 

@@ -17,8 +17,9 @@ namespace npuref {
 // One tensor's format with everything decided. Layouts share it.
 struct Binding {
   // `origin` must be plain.
-  static absl::Status Make(DataType type, const Shape& shape, const Format& format,
-                           const Format& origin, Binding& binding);
+  static absl::Status Make(DataType type, const Shape& shape,
+                           const Format& format, const Format& origin,
+                           Binding& binding);
 
   Format format;
   Format origin;

@@ -43,7 +43,8 @@ struct Remedy {
 };
 
 // Cuts the sweep with the longest step where `x` first reaches `limit`.
-std::optional<Remedy> KeepBelow(const Linear& x, int64_t limit, const Region& region) {
+std::optional<Remedy> KeepBelow(const Linear& x, int64_t limit,
+                                const Region& region) {
   int64_t reach = x.base;
   int longest = 0;
   for (int j = 0; j < region.sweeps.size(); ++j) {
@@ -52,11 +53,13 @@ std::optional<Remedy> KeepBelow(const Linear& x, int64_t limit, const Region& re
   }
   if (reach < limit) return std::nullopt;
   const int64_t excess = CeilDiv(reach - limit + 1, x.step[longest]);
-  return Remedy{Remedy::kCut, longest, std::max<int64_t>(region.sweeps[longest].extent - excess, 1)};
+  return Remedy{Remedy::kCut, longest,
+                std::max<int64_t>(region.sweeps[longest].extent - excess, 1)};
 }
 
 // `low` is a term's remainder by `block`, which must not wrap.
-std::optional<Remedy> StopWrapping(const Linear& low, int64_t block, const Region& region) {
+std::optional<Remedy> StopWrapping(const Linear& low, int64_t block,
+                                   const Region& region) {
   const std::optional<Remedy> cut = KeepBelow(low, block, region);
   if (!cut || region.sweeps.full()) return cut;
   for (int j = 0; j < region.sweeps.size(); ++j) {
@@ -73,7 +76,8 @@ std::optional<Remedy> StopWrapping(const Linear& low, int64_t block, const Regio
 
 // Runs a layout's formula on a region. Gives the offset, or what prevents it
 // from being linear.
-std::optional<Remedy> Trace(const Layout& layout, const Region& region, Linear& offset) {
+std::optional<Remedy> Trace(const Layout& layout, const Region& region,
+                            Linear& offset) {
   const AddressMap& map = LayoutInternals::map(layout);
   const int sweeps = region.sweeps.size();
   Shape start = LayoutInternals::start(layout);
@@ -89,7 +93,9 @@ std::optional<Remedy> Trace(const Layout& layout, const Region& region, Linear& 
       out.base = node.a < 0 ? 0 : start[node.a];
       for (int j = 0; j < sweeps; ++j) {
         const Region::Sweep& sweep = region.sweeps[j];
-        out.step[j] = LayoutInternals::axis(layout, sweep.axis) == node.a ? sweep.step : 0;
+        out.step[j] = LayoutInternals::axis(layout, sweep.axis) == node.a
+                          ? sweep.step
+                          : 0;
       }
       continue;
     }
@@ -101,7 +107,8 @@ std::optional<Remedy> Trace(const Layout& layout, const Region& region, Linear& 
     };
     if (node.op == Op::kMerge) {
       out.base = x.base * size + terms[node.b].base;
-      for (int j = 0; j < sweeps; ++j) out.step[j] = x.step[j] * size + terms[node.b].step[j];
+      for (int j = 0; j < sweeps; ++j)
+        out.step[j] = x.step[j] * size + terms[node.b].step[j];
     } else if (node.op == Op::kGap) {
       apply([](int64_t v) { return v; });
       if (x.base >= size) {
@@ -112,13 +119,15 @@ std::optional<Remedy> Trace(const Layout& layout, const Region& region, Linear& 
     } else {
       apply([=](int64_t v) { return v < size ? v : v % size; });
       if (const auto remedy = StopWrapping(out, size, region)) return remedy;
-      if (node.op == Op::kDiv) apply([=](int64_t v) { return v < size ? 0 : v / size; });
+      if (node.op == Op::kDiv)
+        apply([=](int64_t v) { return v < size ? 0 : v / size; });
     }
   }
   offset = {};
   for (const AddressMap::Digit& digit : map.digits) {
     offset.base += terms[digit.node].base * digit.stride;
-    for (int j = 0; j < sweeps; ++j) offset.step[j] += terms[digit.node].step[j] * digit.stride;
+    for (int j = 0; j < sweeps; ++j)
+      offset.step[j] += terms[digit.node].step[j] * digit.stride;
   }
   return std::nullopt;
 }
@@ -131,7 +140,8 @@ void Shorten(Region& region, int sweep, int64_t extent) {
 // Changes `region`, and leaves what that cuts off for later.
 void Apply(const Remedy& remedy, Region& region, std::vector<Region>& later) {
   const Region::Sweep sweep = region.sweeps[remedy.sweep];
-  const int64_t folds = remedy.kind == Remedy::kFold ? sweep.extent / remedy.count : 1;
+  const int64_t folds =
+      remedy.kind == Remedy::kFold ? sweep.extent / remedy.count : 1;
   const int64_t kept = folds * remedy.count;
   if (kept < sweep.extent) {
     Region& rest = later.emplace_back(region);
@@ -139,7 +149,9 @@ void Apply(const Remedy& remedy, Region& region, std::vector<Region>& later) {
     rest.sweeps[remedy.sweep].aligned |= remedy.kind == Remedy::kAlign;
     Shorten(rest, remedy.sweep, sweep.extent - kept);
   }
-  if (folds > 1) region.sweeps.push_back({sweep.axis, sweep.step * remedy.count, folds, false});
+  if (folds > 1)
+    region.sweeps.push_back(
+        {sweep.axis, sweep.step * remedy.count, folds, false});
   Shorten(region, remedy.sweep, remedy.count);
 }
 
@@ -152,14 +164,16 @@ void Box::Normalize() {
   std::ranges::sort(loops, {}, &Loop::dst);
   for (int i = loops.size() - 1; i > 0; --i) {
     Loop& inner = loops[i - 1];
-    if (loops[i].dst == inner.dst * inner.extent && loops[i].src == inner.src * inner.extent) {
+    if (loops[i].dst == inner.dst * inner.extent &&
+        loops[i].src == inner.src * inner.extent) {
       inner.extent *= loops[i].extent;
       loops.erase(i);
     }
   }
 }
 
-absl::Status FindBoxes(const Layout& src, const Layout& dst, std::vector<Box>& boxes) {
+absl::Status FindBoxes(const Layout& src, const Layout& dst,
+                       std::vector<Box>& boxes) {
   const Shape& shape = src.shape();
   if (ElementCount(shape) == 0) return absl::OkStatus();
   Region region = {Shape(shape.size(), 0)};
@@ -185,8 +199,9 @@ absl::Status FindBoxes(const Layout& src, const Layout& dst, std::vector<Box>& b
     region = later.back();
     later.pop_back();
   }
-  return Invalid("the blocks of ", src.ToString(), " and ", dst.ToString(),
-                 " mesh too badly for one pass; convert through a plain format");
+  return Invalid(
+      "the blocks of ", src.ToString(), " and ", dst.ToString(),
+      " mesh too badly for one pass; convert through a plain format");
 }
 
 }  // namespace npuref

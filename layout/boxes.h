@@ -40,7 +40,8 @@ struct Box {
 
 // Appends normalized boxes that copy each element once. The two shapes must be
 // equal. Fails only if the formats mesh so badly that it takes over 65,536.
-absl::Status FindBoxes(const Layout& src, const Layout& dst, std::vector<Box>& boxes);
+absl::Status FindBoxes(const Layout& src, const Layout& dst,
+                       std::vector<Box>& boxes);
 
 }  // namespace npuref
 

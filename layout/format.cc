@@ -17,9 +17,11 @@ namespace {
 
 absl::Status CheckRange(const NumericOption& option, int64_t value) {
   if (value < 1 || value > option.most) {
-    return Invalid(option.name, " is ", value, "; it must be from 1 to ", option.most);
+    return Invalid(option.name, " is ", value, "; it must be from 1 to ",
+                   option.most);
   }
-  if (option.value == &FormatOptions::c0 && !std::has_single_bit<uint64_t>(value)) {
+  if (option.value == &FormatOptions::c0 &&
+      !std::has_single_bit<uint64_t>(value)) {
     return Invalid("c0 is ", value, "; it must be a power of two");
   }
   return absl::OkStatus();
@@ -36,7 +38,8 @@ struct Format::Definition {
 const FormatEntry& Format::entry() const { return definition_->entry; }
 
 const Formula& Format::formula() const {
-  return options_.groups > 1 ? definition_->grouped_formula : definition_->formula;
+  return options_.groups > 1 ? definition_->grouped_formula
+                             : definition_->formula;
 }
 
 const Format* Format::Find(std::string_view name) {
@@ -48,7 +51,8 @@ const Format* Format::Find(std::string_view name) {
           entry, *Formula::Parse(entry.formula),
           Formula::Parse(entry.grouped_formula).value_or(Formula())});
       formats->emplace(absl::AsciiStrToUpper(entry.name), format);
-      for (const std::string_view alias : absl::StrSplit(entry.aliases, ' ', absl::SkipEmpty())) {
+      for (const std::string_view alias :
+           absl::StrSplit(entry.aliases, ' ', absl::SkipEmpty())) {
         formats->emplace(absl::AsciiStrToUpper(alias), format);
       }
     }
@@ -61,26 +65,32 @@ const Format* Format::Find(std::string_view name) {
 
 absl::StatusOr<Format> Format::FromNumber(int64_t number) {
   const auto table = FormatTable();
-  const auto entry = std::ranges::find(table, number & 0xFF, &FormatEntry::number);
+  const auto entry =
+      std::ranges::find(table, number & 0xFF, &FormatEntry::number);
   if (number >> 28 != 0 || entry == table.end()) {
     return Invalid("unknown format number ", number);
   }
   Format format = *Find(entry->name);
   FormatOptions options;
-  if (const int64_t groups = number >> 8 & 0xFFFF; groups != 0) options.groups = groups;
+  if (const int64_t groups = number >> 8 & 0xFFFF; groups != 0)
+    options.groups = groups;
   // GraphEngine sets the C0 bits on plain formats too, where they mean nothing.
-  if (number >> 24 != 0 && !format.plain()) options.c0 = 1 << ((number >> 24) - 1);
-  NPUREF_RETURN_IF_ERROR(Within(absl::StrCat("format number ", number), Apply(options, {&format, 1})));
+  if (number >> 24 != 0 && !format.plain())
+    options.c0 = 1 << ((number >> 24) - 1);
+  NPUREF_RETURN_IF_ERROR(Within(absl::StrCat("format number ", number),
+                                Apply(options, {&format, 1})));
   return format;
 }
 
 absl::StatusOr<Format> Format::FromFormula(std::string_view text) {
   auto definition = std::make_shared<Definition>();
-  NPUREF_ASSIGN_OR_RETURN(definition->formula, Within("format " + Quoted(text), Formula::Parse(text)));
+  NPUREF_ASSIGN_OR_RETURN(definition->formula, Within("format " + Quoted(text),
+                                                      Formula::Parse(text)));
   const Formula& formula = definition->formula;
   for (const Formula::Term& term : formula.terms) {
     if (term.size > Size::kH0) {
-      return Invalid("format ", Quoted(text), ": a size must be a number, C0 or H0");
+      return Invalid("format ", Quoted(text),
+                     ": a size must be a number, C0 or H0");
     }
   }
   definition->entry = {formula.text, -1, Family::kCustom, formula.text};
@@ -97,11 +107,13 @@ absl::StatusOr<Format> Format::Parse(std::string_view text) {
       (text.starts_with("0x") && absl::SimpleHexAtoi(text, &number))) {
     return FromNumber(number);
   }
-  if (text.find_first_of(",/%(") != std::string_view::npos) return FromFormula(text);
+  if (text.find_first_of(",/%(") != std::string_view::npos)
+    return FromFormula(text);
   if (const std::string formula = FormulaOfTag(text); !formula.empty()) {
     return FromFormula(formula);
   }
-  return Invalid("unknown format ", Quoted(text), "; `npuref formats` lists them");
+  return Invalid("unknown format ", Quoted(text),
+                 "; `npuref formats` lists them");
 }
 
 std::optional<int64_t> Format::Number() const {
@@ -115,13 +127,18 @@ bool Format::Takes(std::optional<int64_t> FormatOptions::* option) const {
   const Formula& formula = definition_->formula;
   if (option == &FormatOptions::c0) return formula.Uses(Size::kC0);
   if (option == &FormatOptions::h0) return formula.Uses(Size::kH0);
-  return formula.Uses(option == &FormatOptions::input_size ? Size::kInputSize : Size::kHiddenSize);
+  return formula.Uses(option == &FormatOptions::input_size ? Size::kInputSize
+                                                           : Size::kHiddenSize);
 }
 
-absl::Status Format::Apply(const FormatOptions& options, std::span<Format> formats) {
+absl::Status Format::Apply(const FormatOptions& options,
+                           std::span<Format> formats) {
   const auto applies_to_none = [&](std::string_view option, const auto& value) {
-    const auto name = [](std::string* out, const Format& f) { out->append(f.name()); };
-    return Invalid(option, " ", value, " does not apply to ", absl::StrJoin(formats, " or ", name));
+    const auto name = [](std::string* out, const Format& f) {
+      out->append(f.name());
+    };
+    return Invalid(option, " ", value, " does not apply to ",
+                   absl::StrJoin(formats, " or ", name));
   };
   for (const NumericOption& option : kNumericOptions) {
     if (!(options.*option.value)) continue;
@@ -130,11 +147,13 @@ absl::Status Format::Apply(const FormatOptions& options, std::span<Format> forma
     // Every tensor has one group, so saying so is never wrong.
     bool used = option.value == &FormatOptions::groups && value == 1;
     for (Format& format : formats) {
-      used |= option.value == &FormatOptions::c0 && format.entry().fixed_c0 == value;
+      used |= option.value == &FormatOptions::c0 &&
+              format.entry().fixed_c0 == value;
       if (!format.Takes(option.value)) continue;
       std::optional<int64_t>& own = format.options_.*option.value;
       if (own && own != value) {
-        return Invalid(option.name, " ", value, " conflicts with the ", *own, " in the format number of ", format.name());
+        return Invalid(option.name, " ", value, " conflicts with the ", *own,
+                       " in the format number of ", format.name());
       }
       own = value;
       used = true;
@@ -148,7 +167,8 @@ absl::Status Format::Apply(const FormatOptions& options, std::span<Format> forma
     format.options_.reshape_type = absl::AsciiStrToUpper(options.reshape_type);
     used = true;
   }
-  return used ? absl::OkStatus() : applies_to_none("reshape_type", Quoted(options.reshape_type));
+  return used ? absl::OkStatus()
+              : applies_to_none("reshape_type", Quoted(options.reshape_type));
 }
 
 }  // namespace npuref

@@ -16,7 +16,14 @@
 
 namespace npuref {
 
-enum class Family : uint8_t { kPlain, kMatrix, kFeatureMap, kFilter, kRecurrent, kCustom };
+enum class Family : uint8_t {
+  kPlain,
+  kMatrix,
+  kFeatureMap,
+  kFilter,
+  kRecurrent,
+  kCustom
+};
 
 std::string_view Name(Family family);
 
@@ -69,7 +76,8 @@ class Format {
 
   // Gives each option to those of `formats` that it applies to. Fails if one is
   // out of range, applies to none, or conflicts with a format integer.
-  static absl::Status Apply(const FormatOptions& options, std::span<Format> formats);
+  static absl::Status Apply(const FormatOptions& options,
+                            std::span<Format> formats);
 
  private:
   struct Definition;

@@ -6,8 +6,8 @@ namespace {
 using enum Family;
 
 // In the grouped formulas a group has O outputs, and E groups share one
-// block-diagonal filter. In the recurrent ones I and HS are the input and hidden
-// sizes.
+// block-diagonal filter. In the recurrent ones I and HS are the input and
+// hidden sizes.
 constexpr FormatEntry kTable[] = {
     {"ND", 2, kPlain, "..., C"},
     {"NCHW", 0, kPlain, "N, C, H, W"},
@@ -40,8 +40,10 @@ constexpr FormatEntry kTable[] = {
     {"FRACTAL_Z_3D_TRANSPOSE", 37, kFilter, "D N/C0 H W, C/16, C%16, N%C0"},
     {"C1HWNCoC0", 25, kFilter, "C/C0, H, W, N, C%C0, C%C0"},
 
-    {"FRACTAL_ZN_RNN", 44, kRecurrent, "..., R|I/16, C/HS C%HS/16, C%HS%16, R|I%16", "", 16},
-    {"FRACTAL_ZN_LSTM", 38, kRecurrent, "C|I/16, N/HS N%HS/16, N%HS%16, C|I%16", "", 16},
+    {"FRACTAL_ZN_RNN", 44, kRecurrent,
+     "..., R|I/16, C/HS C%HS/16, C%HS%16, R|I%16", "", 16},
+    {"FRACTAL_ZN_LSTM", 38, kRecurrent, "C|I/16, N/HS N%HS/16, N%HS%16, C|I%16",
+     "", 16},
     {"ND_RNN_BIAS", 43, kRecurrent, "..., C/HS C%HS/C0 C%HS%C0"},
 };
 
@@ -50,7 +52,8 @@ constexpr FormatEntry kTable[] = {
 std::span<const FormatEntry> FormatTable() { return kTable; }
 
 std::string_view Name(Family family) {
-  constexpr std::string_view kNames[] = {"plain", "matrix", "feature map", "filter", "recurrent", "custom"};
+  constexpr std::string_view kNames[] = {"plain",  "matrix",    "feature map",
+                                         "filter", "recurrent", "custom"};
   return kNames[static_cast<int>(family)];
 }
 

@@ -25,7 +25,8 @@ constexpr std::pair<std::string_view, Size> kSizeNames[] = {
     {"O", Size::kGroupOutputs}, {"E", Size::kGroupsPerFilter},
     {"I", Size::kInputSize},    {"HS", Size::kHiddenSize}};
 
-std::string_view TakeWhile(std::string_view& text, bool (*take)(unsigned char)) {
+std::string_view TakeWhile(std::string_view& text,
+                           bool (*take)(unsigned char)) {
   const std::string_view taken =
       text.substr(0, std::ranges::find_if_not(text, take) - text.begin());
   text.remove_prefix(taken.size());
@@ -49,8 +50,8 @@ class Parser {
     const std::string_view allowed = formula_.matrix ? "RC" : "NCDHW";
     for (const Formula::Term& term : formula_.terms) {
       if (term.op == Op::kAxis && !absl::StrContains(allowed, term.letter)) {
-        return Invalid("axis ", std::string(1, term.letter),
-                       " is not one of ", allowed);
+        return Invalid("axis ", std::string(1, term.letter), " is not one of ",
+                       allowed);
       }
     }
     return std::move(formula_);
@@ -74,9 +75,11 @@ class Parser {
 
   absl::StatusOr<int> Add(const Formula::Term& term) {
     auto& terms = formula_.terms;
-    const int index = static_cast<int>(std::ranges::find(terms, term) - terms.begin());
+    const int index =
+        static_cast<int>(std::ranges::find(terms, term) - terms.begin());
     if (index < terms.size()) return index;
-    if (terms.full()) return Invalid("more than ", Formula::kMaxTerms, " terms");
+    if (terms.full())
+      return Invalid("more than ", Formula::kMaxTerms, " terms");
     terms.push_back(term);
     return index;
   }
@@ -86,7 +89,8 @@ class Parser {
     NPUREF_ASSIGN_OR_RETURN(int merged, Factor(depth));
     while (Peek() == '(' || absl::ascii_isalpha(Peek())) {
       NPUREF_ASSIGN_OR_RETURN(const int next, Factor(depth));
-      NPUREF_ASSIGN_OR_RETURN(merged, Add({.op = Op::kMerge, .a = merged, .b = next}));
+      NPUREF_ASSIGN_OR_RETURN(merged,
+                              Add({.op = Op::kMerge, .a = merged, .b = next}));
     }
     return merged;
   }
@@ -97,13 +101,17 @@ class Parser {
       NPUREF_ASSIGN_OR_RETURN(term, Axis(depth + 1));
       if (!Take(")")) return Expected("a closing bracket");
     } else if (absl::ascii_isalpha(Peek())) {
-      NPUREF_ASSIGN_OR_RETURN(term, Add({.op = Op::kAxis, .letter = absl::ascii_toupper(Peek())}));
+      NPUREF_ASSIGN_OR_RETURN(
+          term, Add({.op = Op::kAxis, .letter = absl::ascii_toupper(Peek())}));
       rest_.remove_prefix(1);
     } else {
       return Expected("an axis letter");
     }
     while (true) {
-      const Op op = Take("/") ? Op::kDiv : Take("%") ? Op::kMod : Take("|") ? Op::kGap : Op::kAxis;
+      const Op op = Take("/")   ? Op::kDiv
+                    : Take("%") ? Op::kMod
+                    : Take("|") ? Op::kGap
+                                : Op::kAxis;
       if (op == Op::kAxis) return term;
       NPUREF_ASSIGN_OR_RETURN(term, Sized({.op = op, .a = term}));
     }
@@ -131,7 +139,8 @@ class Parser {
 
 // The axis that a letter of a oneDNN tag stands for, or 0.
 char AxisOfTagLetter(char letter) {
-  const size_t index = std::string_view("ncdhwoi").find(absl::ascii_tolower(letter));
+  const size_t index =
+      std::string_view("ncdhwoi").find(absl::ascii_tolower(letter));
   return index == std::string_view::npos ? '\0' : "NCDHWNC"[index];
 }
 
@@ -142,11 +151,13 @@ absl::StatusOr<Formula> Formula::Parse(std::string_view text) {
 }
 
 bool Formula::Uses(Size size) const {
-  return std::ranges::any_of(terms, [&](const Term& t) { return t.size == size; });
+  return std::ranges::any_of(terms,
+                             [&](const Term& t) { return t.size == size; });
 }
 
 bool Formula::Uses(char letter) const {
-  return std::ranges::any_of(terms, [&](const Term& t) { return t.letter == letter; });
+  return std::ranges::any_of(terms,
+                             [&](const Term& t) { return t.letter == letter; });
 }
 
 std::string FormulaOfTag(std::string_view tag) {
@@ -155,12 +166,14 @@ std::string FormulaOfTag(std::string_view tag) {
   std::map<char, std::string> left;
   for (const char letter : outer) {
     const char axis = AxisOfTagLetter(letter);
-    if (axis == 0 || !left.emplace(axis, std::string(1, axis)).second) return "";
+    if (axis == 0 || !left.emplace(axis, std::string(1, axis)).second)
+      return "";
   }
   std::vector<std::pair<char, std::string_view>> blocks;
   while (!tag.empty() && blocks.size() < kMaxRank) {
     const std::string_view size = TakeWhile(tag, absl::ascii_isdigit);
-    if (size.empty() || tag.empty() || !left.contains(AxisOfTagLetter(tag[0]))) return "";
+    if (size.empty() || tag.empty() || !left.contains(AxisOfTagLetter(tag[0])))
+      return "";
     blocks.emplace_back(AxisOfTagLetter(tag[0]), size);
     tag.remove_prefix(1);
   }
@@ -171,7 +184,8 @@ std::string FormulaOfTag(std::string_view tag) {
     axes[outer.size() + i] = absl::StrCat(left[axis], "%", size);
     absl::StrAppend(&left[axis], "/", size);
   }
-  for (size_t i = 0; i < outer.size(); ++i) axes[i] = left[AxisOfTagLetter(outer[i])];
+  for (size_t i = 0; i < outer.size(); ++i)
+    axes[i] = left[AxisOfTagLetter(outer[i])];
   return absl::StrJoin(axes, ", ");
 }
 

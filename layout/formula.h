@@ -39,7 +39,9 @@ enum class Size : uint8_t {
 class Sizes {
  public:
   int64_t& operator[](Size size) { return values_[static_cast<int>(size)]; }
-  int64_t operator[](Size size) const { return values_[static_cast<int>(size)]; }
+  int64_t operator[](Size size) const {
+    return values_[static_cast<int>(size)];
+  }
 
  private:
   std::array<int64_t, static_cast<int>(Size::kHiddenSize) + 1> values_ = {};

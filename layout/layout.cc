@@ -12,9 +12,11 @@ namespace npuref {
 namespace {
 
 bool Contains(const Shape& whole, const Shape& offset, const Shape& part) {
-  if (offset.size() != whole.size() || part.size() != whole.size()) return false;
+  if (offset.size() != whole.size() || part.size() != whole.size())
+    return false;
   for (int axis = 0; axis < whole.size(); ++axis) {
-    if (offset[axis] < 0 || part[axis] < 0 || part[axis] > whole[axis] - offset[axis]) {
+    if (offset[axis] < 0 || part[axis] < 0 ||
+        part[axis] > whole[axis] - offset[axis]) {
       return false;
     }
   }
@@ -24,14 +26,20 @@ bool Contains(const Shape& whole, const Shape& offset, const Shape& part) {
 }  // namespace
 
 absl::StatusOr<Layout> LayoutInternals::Make(DataType type, const Shape& shape,
-                                             const Format& format, const Format& origin) {
+                                             const Format& format,
+                                             const Format& origin) {
   NPUREF_RETURN_IF_ERROR(CheckShape(shape));
   if (!origin.plain()) {
-    return Invalid("the origin format must be plain, and ", origin.name(), " is not");
+    return Invalid("the origin format must be plain, and ", origin.name(),
+                   " is not");
   }
   auto binding = std::make_shared<Binding>();
-  if (const absl::Status status = Binding::Make(type, shape, format, origin, *binding); !status.ok()) {
-    return Within(absl::StrCat(format.name(), " cannot store shape ", ToString(shape)), status);
+  if (const absl::Status status =
+          Binding::Make(type, shape, format, origin, *binding);
+      !status.ok()) {
+    return Within(
+        absl::StrCat(format.name(), " cannot store shape ", ToString(shape)),
+        status);
   }
   Layout layout;
   layout.binding_ = std::move(binding);
@@ -43,10 +51,12 @@ absl::StatusOr<Layout> LayoutInternals::Make(DataType type, const Shape& shape,
 }
 
 bool LayoutInternals::IsRowMajor(const Layout& layout) {
-  return layout.binding_->format.nd() && IsWhole(layout) && std::ranges::is_sorted(layout.axes_);
+  return layout.binding_->format.nd() && IsWhole(layout) &&
+         std::ranges::is_sorted(layout.axes_);
 }
 
-Layout LayoutInternals::Window(Layout layout, const Shape& offset, const Shape& shape) {
+Layout LayoutInternals::Window(Layout layout, const Shape& offset,
+                               const Shape& shape) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     layout.start_[layout.axes_[axis]] += offset[axis];
   }
@@ -64,29 +74,38 @@ Layout LayoutInternals::At(const Layout& layout, const Shape& index) {
   return rest;
 }
 
-absl::StatusOr<Layout> Layout::Make(DataType type, const Shape& shape, const Storage& storage) {
+absl::StatusOr<Layout> Layout::Make(DataType type, const Shape& shape,
+                                    const Storage& storage) {
   NPUREF_ASSIGN_OR_RETURN(Format format, Format::Parse(storage.format));
   NPUREF_RETURN_IF_ERROR(Format::Apply(storage.options, {&format, 1}));
   if (storage.origin.empty() && format.plain()) {
     return LayoutInternals::Make(type, shape, format, format);
   }
-  NPUREF_ASSIGN_OR_RETURN(const Format origin, Format::Parse(storage.origin.empty() ? "ND" : storage.origin));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Format origin,
+      Format::Parse(storage.origin.empty() ? "ND" : storage.origin));
   return LayoutInternals::Make(type, shape, format, origin);
 }
 
 Storage Layout::storage() const {
-  return {std::string(binding_->format.name()), std::string(binding_->origin.name()),
-          binding_->format.options()};
+  return {std::string(binding_->format.name()),
+          std::string(binding_->origin.name()), binding_->format.options()};
 }
 
-const Shape& Layout::storage_shape() const { return binding_->map.storage_shape; }
+const Shape& Layout::storage_shape() const {
+  return binding_->map.storage_shape;
+}
 
-int64_t Layout::byte_size() const { return ByteSize(type_, ElementCount(storage_shape())); }
+int64_t Layout::byte_size() const {
+  return ByteSize(type_, ElementCount(storage_shape()));
+}
 
-absl::StatusOr<Layout> Layout::Slice(const Shape& offset, const Shape& shape) const {
+absl::StatusOr<Layout> Layout::Slice(const Shape& offset,
+                                     const Shape& shape) const {
   if (!Contains(shape_, offset, shape)) {
-    return Invalid("a slice of ", npuref::ToString(shape), " at ", npuref::ToString(offset),
-                   " does not lie within shape ", npuref::ToString(shape_));
+    return Invalid("a slice of ", npuref::ToString(shape), " at ",
+                   npuref::ToString(offset), " does not lie within shape ",
+                   npuref::ToString(shape_));
   }
   return LayoutInternals::Window(*this, offset, shape);
 }
@@ -106,24 +125,29 @@ absl::StatusOr<int64_t> Layout::Offset(const Shape& coordinate) const {
                    " does not lie within shape ", npuref::ToString(shape_));
   }
   Shape whole = start_;
-  for (int axis = 0; axis < shape_.size(); ++axis) whole[axes_[axis]] += coordinate[axis];
+  for (int axis = 0; axis < shape_.size(); ++axis)
+    whole[axes_[axis]] += coordinate[axis];
   return binding_->map.Offset(whole);
 }
 
 std::optional<Shape> Layout::Coordinate(int64_t offset) const {
-  if (offset < 0 || offset >= ElementCount(storage_shape())) return std::nullopt;
+  if (offset < 0 || offset >= ElementCount(storage_shape()))
+    return std::nullopt;
   const std::optional<Shape> whole = binding_->map.Coordinate(offset);
   if (!whole) return std::nullopt;
   Shape own;
   for (const int axis : axes_) own.push_back((*whole)[axis] - start_[axis]);
-  if (!Contains(shape_, own, Shape(own.size(), 1)) || *Offset(own) != offset) return std::nullopt;
+  if (!Contains(shape_, own, Shape(own.size(), 1)) || *Offset(own) != offset)
+    return std::nullopt;
   return own;
 }
 
 std::string Layout::ToString() const {
-  const std::string logical = absl::StrCat(Name(type_), " ", npuref::ToString(shape_));
+  const std::string logical =
+      absl::StrCat(Name(type_), " ", npuref::ToString(shape_));
   if (binding_->format.nd()) return logical;
-  return absl::StrCat(logical, " as ", binding_->format.name(), " ", npuref::ToString(storage_shape()));
+  return absl::StrCat(logical, " as ", binding_->format.name(), " ",
+                      npuref::ToString(storage_shape()));
 }
 
 }  // namespace npuref

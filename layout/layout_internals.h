@@ -13,10 +13,15 @@ namespace npuref {
 class LayoutInternals {
  public:
   static absl::StatusOr<Layout> Make(DataType type, const Shape& shape,
-                                     const Format& format, const Format& origin);
+                                     const Format& format,
+                                     const Format& origin);
 
-  static const Binding& binding(const Layout& layout) { return *layout.binding_; }
-  static const AddressMap& map(const Layout& layout) { return layout.binding_->map; }
+  static const Binding& binding(const Layout& layout) {
+    return *layout.binding_;
+  }
+  static const AddressMap& map(const Layout& layout) {
+    return layout.binding_->map;
+  }
   static const Shape& start(const Layout& layout) { return layout.start_; }
   static int axis(const Layout& layout, int own) { return layout.axes_[own]; }
 

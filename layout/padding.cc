@@ -24,7 +24,9 @@ using Tails = FixedVector<Tail, AddressMap::kMaxNodes>;
 bool FindTails(const AddressMap& map, Tails& tails) {
   const auto digit_of = [&](int node) {
     const auto* digit = std::ranges::find(map.digits, node, &Digit::node);
-    return digit == map.digits.end() ? -1 : static_cast<int>(digit - map.digits.begin());
+    return digit == map.digits.end()
+               ? -1
+               : static_cast<int>(digit - map.digits.begin());
   };
   int64_t unpadded = ElementCount(map.storage_shape);
   uint64_t seen = 0;
@@ -52,7 +54,9 @@ Box ZeroBox(const AddressMap& map, const Tail& tail) {
   Box box = {.zero = true};
   for (int i = 0; i < map.digits.size(); ++i) {
     const Digit& digit = map.digits[i];
-    const int64_t first = i == tail.high ? digit.extent - 1 : i == tail.low ? tail.used : 0;
+    const int64_t first = i == tail.high  ? digit.extent - 1
+                          : i == tail.low ? tail.used
+                                          : 0;
     box.dst += first * digit.stride;
     box.loops.push_back({digit.extent - first, 0, digit.stride});
   }
@@ -75,7 +79,8 @@ bool PadRuns(const AddressMap& map, const Tail& tail, std::vector<Box>& boxes) {
       const Digit& high = map.digits[tail.high];
       if (box.dst / high.stride % high.extent != high.extent - 1) return 0;
     }
-    const int64_t run = !box.loops.empty() && box.loops[0].dst == 1 ? box.loops[0].extent : 1;
+    const int64_t run =
+        !box.loops.empty() && box.loops[0].dst == 1 ? box.loops[0].extent : 1;
     if (box.dst % low.extent + run != tail.used) return 0;
     int64_t elements = 1;
     for (const Loop& loop : box.loops) elements *= loop.extent;
@@ -85,7 +90,9 @@ bool PadRuns(const AddressMap& map, const Tail& tail, std::vector<Box>& boxes) {
   for (const Box& box : boxes) runs += runs_before_tail(box);
   // A padded run has to fit a tile whole.
   constexpr int64_t kLongestPaddedRun = 128;
-  if (runs != ElementCount(map.shape) / tail.extent || low.extent > kLongestPaddedRun) return false;
+  if (runs != ElementCount(map.shape) / tail.extent ||
+      low.extent > kLongestPaddedRun)
+    return false;
   for (Box& box : boxes) {
     if (runs_before_tail(box) != 0) box.pad = low.extent - tail.used;
   }
@@ -111,7 +118,8 @@ bool ClearSlabs(const AddressMap& map, std::vector<Box>& boxes) {
   for (const Box& box : boxes) slabs += slabs_started(box);
   if (slabs != map.digits[0].extent) return false;
   for (Box& box : boxes) box.clear = slabs_started(box) == 0 ? 0 : slab;
-  std::ranges::stable_partition(boxes, [](const Box& box) { return box.clear != 0; });
+  std::ranges::stable_partition(boxes,
+                                [](const Box& box) { return box.clear != 0; });
   return true;
 }
 
@@ -124,13 +132,15 @@ void AddPadding(const Layout& dst, bool may_pad_runs, std::vector<Box>& boxes) {
     Tails tails;
     if (FindTails(map, tails)) {
       for (const Tail& tail : tails) {
-        if (!may_pad_runs || !PadRuns(map, tail, boxes)) boxes.push_back(ZeroBox(map, tail));
+        if (!may_pad_runs || !PadRuns(map, tail, boxes))
+          boxes.push_back(ZeroBox(map, tail));
       }
     } else if (!ClearSlabs(map, boxes)) {
       boxes.insert(boxes.begin(), ZeroRun(0, stored));
     }
   }
-  if (Bits(dst.type()) == 4 && stored % 2 != 0) boxes.push_back(ZeroRun(stored, 1));
+  if (Bits(dst.type()) == 4 && stored % 2 != 0)
+    boxes.push_back(ZeroRun(stored, 1));
 }
 
 }  // namespace npuref

@@ -8,7 +8,8 @@
 
 namespace npuref {
 
-absl::StatusOr<Plan> Plan::Make(const Layout& src, const Layout& dst, CastOptions options) {
+absl::StatusOr<Plan> Plan::Make(const Layout& src, const Layout& dst,
+                                CastOptions options) {
   NPUREF_ASSIGN_OR_RETURN(Program program, Program::Make(src, dst, options));
   Plan plan;
   plan.program_ = std::make_shared<Program>(std::move(program));
@@ -23,7 +24,8 @@ absl::Status Plan::Run(Bytes src, MutableBytes dst, ThreadPool* pool) const {
                    ", but the buffers have ", src.size(), " and ", dst.size());
   }
   const std::less<const std::byte*> before;
-  if (before(src.data(), dst.data() + dst.size()) && before(dst.data(), src.data() + src.size())) {
+  if (before(src.data(), dst.data() + dst.size()) &&
+      before(dst.data(), src.data() + src.size())) {
     return Invalid("the source and the destination overlap");
   }
   program_->Run(src, dst.data(), pool);

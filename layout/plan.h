@@ -17,17 +17,20 @@ namespace npuref {
 struct Program;
 
 // Moves a tensor from one layout to another in one pass over memory, casting on
-// the way if their types differ. Make it once and run it often, from any thread.
+// the way if their types differ. Make it once and run it often, from any
+// thread.
 class Plan {
  public:
   // The padding of `dst` is written as zeros, unless `dst` is a smaller window:
-  // then nothing outside it changes. The padding of `src` is ignored. Fails with
-  // InvalidArgument if the shapes differ or the cast has no meaning.
-  static absl::StatusOr<Plan> Make(const Layout& src, const Layout& dst, CastOptions options = {});
+  // then nothing outside it changes. The padding of `src` is ignored. Fails
+  // with InvalidArgument if the shapes differ or the cast has no meaning.
+  static absl::StatusOr<Plan> Make(const Layout& src, const Layout& dst,
+                                   CastOptions options = {});
 
   // Allocates nothing. Fails with InvalidArgument, and writes nothing, unless
   // each buffer has its layout's byte_size() and the two do not overlap.
-  absl::Status Run(Bytes src, MutableBytes dst, ThreadPool* pool = nullptr) const;
+  absl::Status Run(Bytes src, MutableBytes dst,
+                   ThreadPool* pool = nullptr) const;
 
   // Each step with its kernel and loops, for people to read.
   std::string Explain() const;

@@ -28,19 +28,26 @@ std::string Amount(int64_t bits) {
 }
 
 std::string LoopText(const Step& step, const Loop& loop) {
-  const std::string src = step.kernel == Kernel::kZero ? "" : Amount(loop.src) + " -> ";
+  const std::string src =
+      step.kernel == Kernel::kZero ? "" : Amount(loop.src) + " -> ";
   return absl::StrCat(" ", loop.extent, " (", src, Amount(loop.dst), ")");
 }
 
 std::string StepText(const Step& step) {
-  constexpr std::string_view kKernels[] = {"zero", "copy", "transpose", "gather"};
+  constexpr std::string_view kKernels[] = {"zero", "copy", "transpose",
+                                           "gather"};
   std::string text = absl::StrCat(kKernels[static_cast<int>(step.kernel)], " ",
                                   Amount(step.dst_bits), "-byte elements");
-  if (step.kernel != Kernel::kZero) absl::StrAppend(&text, " from ", Amount(step.src_offset));
+  if (step.kernel != Kernel::kZero)
+    absl::StrAppend(&text, " from ", Amount(step.src_offset));
   absl::StrAppend(&text, " at ", Amount(step.dst_offset));
-  if (step.pad != 0) absl::StrAppend(&text, ", ", step.pad, " zeros after each run");
-  if (step.clear != 0) absl::StrAppend(&text, ", into zeroed slabs of ", Amount(step.clear));
-  absl::StrAppend(&text, step.diagonal ? ", as diagonals" : "", step.staged ? ", staged" : "", step.stream ? ", streamed" : "", "\n    tile:");
+  if (step.pad != 0)
+    absl::StrAppend(&text, ", ", step.pad, " zeros after each run");
+  if (step.clear != 0)
+    absl::StrAppend(&text, ", into zeroed slabs of ", Amount(step.clear));
+  absl::StrAppend(&text, step.diagonal ? ", as diagonals" : "",
+                  step.staged ? ", staged" : "",
+                  step.stream ? ", streamed" : "", "\n    tile:");
   for (int i = 0; i < kTileLoops; ++i) {
     if (i == 0 || step.tile[i].extent > 1) text += LoopText(step, step.tile[i]);
   }
@@ -54,12 +61,14 @@ std::string StepText(const Step& step) {
 absl::StatusOr<Program> Program::Make(const Layout& src, const Layout& dst,
                                       CastOptions options, bool pad) {
   if (src.shape() != dst.shape()) {
-    return Invalid("shapes ", ToString(src.shape()), " and ", ToString(dst.shape()), " differ");
+    return Invalid("shapes ", ToString(src.shape()), " and ",
+                   ToString(dst.shape()), " differ");
   }
   const Cast cast = {src.type(), dst.type(), options};
   for (const DataType type : {cast.from, cast.to}) {
     if (cast.from != cast.to && Info(type).kind == TypeKind::kOpaque) {
-      return Invalid("cannot cast ", Name(cast.from), " to ", Name(cast.to), ": ", Name(type), " is only moved");
+      return Invalid("cannot cast ", Name(cast.from), " to ", Name(cast.to),
+                     ": ", Name(type), " is only moved");
     }
   }
   std::vector<Box> boxes;
@@ -67,7 +76,9 @@ absl::StatusOr<Program> Program::Make(const Layout& src, const Layout& dst,
   NPUREF_RETURN_IF_ERROR(FindBoxes(src, dst, boxes));
   if (pad && LayoutInternals::IsWhole(dst)) {
     // A padded run is cast with its zeros, and float8_e8m0 has no zero.
-    const bool keeps_zero = cast.IsMove() || (cast.from != DataType::kFloat8E8M0 && cast.to != DataType::kFloat8E8M0);
+    const bool keeps_zero =
+        cast.IsMove() || (cast.from != DataType::kFloat8E8M0 &&
+                          cast.to != DataType::kFloat8E8M0);
     AddPadding(dst, keeps_zero, boxes);
   }
   return Scheduled(boxes, cast);
@@ -83,11 +94,15 @@ void Program::Run(Bytes src, std::byte* dst, ThreadPool* pool) const {
   for (const Step& step : steps) {
     const int64_t tasks = step.TaskCount();
     // Several parts a thread even out their speeds.
-    const int64_t most = pool != nullptr && step.parallel ? std::min<int64_t>(tasks, 4 * pool->threads()) : 1;
-    const int64_t parts = std::clamp<int64_t>(tasks * step.tiles_per_task / kTilesPerWakeUp, 1, most);
+    const int64_t most = pool != nullptr && step.parallel
+                             ? std::min<int64_t>(tasks, 4 * pool->threads())
+                             : 1;
+    const int64_t parts = std::clamp<int64_t>(
+        tasks * step.tiles_per_task / kTilesPerWakeUp, 1, most);
     ParallelFor(pool, parts, [&](int64_t part, int /*worker*/) {
       StepScratch scratch;
-      RunStep(step, cast, tasks * part / parts, tasks * (part + 1) / parts, src, dst, scratch);
+      RunStep(step, cast, tasks * part / parts, tasks * (part + 1) / parts, src,
+              dst, scratch);
     });
   }
 }
@@ -95,12 +110,15 @@ void Program::Run(Bytes src, std::byte* dst, ThreadPool* pool) const {
 std::string Program::Explain() const {
   std::string text;
   if (!cast.IsMove()) {
-    text = absl::StrCat("cast ", Name(cast.from), " to ", Name(cast.to), ", ", Name(cast.options.rounding),
+    text = absl::StrCat("cast ", Name(cast.from), " to ", Name(cast.to), ", ",
+                        Name(cast.options.rounding),
                         cast.options.saturate ? ", saturating\n" : "\n");
   }
   absl::StrAppend(&text, steps.size(), steps.size() == 1 ? " step" : " steps",
-                  "; loops are extent (source -> destination stride in bytes), innermost first\n");
-  for (const Step& step : steps) absl::StrAppend(&text, "  ", StepText(step), "\n");
+                  "; loops are extent (source -> destination stride in bytes), "
+                  "innermost first\n");
+  for (const Step& step : steps)
+    absl::StrAppend(&text, "  ", StepText(step), "\n");
   return text;
 }
 

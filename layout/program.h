@@ -17,7 +17,8 @@ namespace npuref {
 struct Program {
   // As Plan::Make. Without `pad`, the padding of `dst` is left alone.
   static absl::StatusOr<Program> Make(const Layout& src, const Layout& dst,
-                                      CastOptions options = {}, bool pad = true);
+                                      CastOptions options = {},
+                                      bool pad = true);
 
   // Zeroes the padding of `dst`, and perhaps its elements.
   static Program Padding(const Layout& dst);

@@ -16,7 +16,8 @@ int FromRight(const Shape& dev_matrix, int64_t axis) {
 Shape UnusedAxes(const Sharding& sharding) {
   Shape unused;
   for (int64_t axis = 0; axis < sharding.dev_matrix.size(); ++axis) {
-    if (std::ranges::count(sharding.tensor_map, axis) == 0) unused.push_back(axis);
+    if (std::ranges::count(sharding.tensor_map, axis) == 0)
+      unused.push_back(axis);
   }
   return unused;
 }
@@ -25,47 +26,63 @@ Shape UnusedAxes(const Sharding& sharding) {
 
 absl::Status Sharding::Check(const Shape& shape) const {
   NPUREF_RETURN_IF_ERROR(CheckShape(shape));
-  if (!CheckShape(dev_matrix).ok() || devices() < 1 || devices() > kMaxDevices) {
-    return Invalid("device matrix ", ToString(dev_matrix), " must hold from 1 to ", kMaxDevices, " devices");
+  if (!CheckShape(dev_matrix).ok() || devices() < 1 ||
+      devices() > kMaxDevices) {
+    return Invalid("device matrix ", ToString(dev_matrix),
+                   " must hold from 1 to ", kMaxDevices, " devices");
   }
   if (tensor_map.size() != shape.size()) {
-    return Invalid("tensor map ", ToString(tensor_map), " needs one entry for each axis of shape ", ToString(shape));
+    return Invalid("tensor map ", ToString(tensor_map),
+                   " needs one entry for each axis of shape ", ToString(shape));
   }
   for (int axis = 0; axis < shape.size(); ++axis) {
     const int64_t entry = tensor_map[axis];
     if (entry < -1 || entry >= dev_matrix.size()) {
-      return Invalid("tensor map ", ToString(tensor_map), ": ", entry, " is neither -1 nor an axis of device matrix ", ToString(dev_matrix));
+      return Invalid("tensor map ", ToString(tensor_map), ": ", entry,
+                     " is neither -1 nor an axis of device matrix ",
+                     ToString(dev_matrix));
     }
     if (entry >= 0 && std::ranges::count(tensor_map, entry) > 1) {
-      return Invalid("tensor map ", ToString(tensor_map), " uses device axis ", entry, " twice");
+      return Invalid("tensor map ", ToString(tensor_map), " uses device axis ",
+                     entry, " twice");
     }
     if (shape[axis] % Cut(axis) != 0) {
-      return Invalid("axis ", axis, " of shape ", ToString(shape), " is ", shape[axis], ", which its cut of ", Cut(axis), " does not divide");
+      return Invalid("axis ", axis, " of shape ", ToString(shape), " is ",
+                     shape[axis], ", which its cut of ", Cut(axis),
+                     " does not divide");
     }
   }
   return absl::OkStatus();
 }
 
 int64_t Sharding::Cut(int axis) const {
-  return tensor_map[axis] < 0 ? 1 : dev_matrix[FromRight(dev_matrix, tensor_map[axis])];
+  return tensor_map[axis] < 0
+             ? 1
+             : dev_matrix[FromRight(dev_matrix, tensor_map[axis])];
 }
 
 Slice Sharding::SliceOf(const Shape& shape, int64_t rank) const {
   const Shape place = Unravel(rank, dev_matrix);
   Slice slice;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    const int64_t part = tensor_map[axis] < 0 ? 0 : place[FromRight(dev_matrix, tensor_map[axis])];
+    const int64_t part = tensor_map[axis] < 0
+                             ? 0
+                             : place[FromRight(dev_matrix, tensor_map[axis])];
     slice.shape.push_back(shape[axis] / Cut(axis));
     slice.offset.push_back(part * slice.shape.back());
   }
   return slice;
 }
 
-RankGroups Sharding::MirrorGroups() const { return GroupsAlong(dev_matrix, UnusedAxes(*this)); }
+RankGroups Sharding::MirrorGroups() const {
+  return GroupsAlong(dev_matrix, UnusedAxes(*this));
+}
 
 bool Sharding::IsFirstHolder(int64_t rank) const {
   const Shape place = Unravel(rank, dev_matrix);
-  return std::ranges::all_of(UnusedAxes(*this), [&](int64_t axis) { return place[FromRight(dev_matrix, axis)] == 0; });
+  return std::ranges::all_of(UnusedAxes(*this), [&](int64_t axis) {
+    return place[FromRight(dev_matrix, axis)] == 0;
+  });
 }
 
 RankGroups GroupsAlong(const Shape& dev_matrix, const Shape& axes) {

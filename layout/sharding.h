@@ -1,4 +1,5 @@
-// How a tensor is spread over ranks, by MindSpore's rules. See docs/sharding.md.
+// How a tensor is spread over ranks, by MindSpore's rules. See
+// docs/sharding.md.
 
 #ifndef NPUREF_LAYOUT_SHARDING_H_
 #define NPUREF_LAYOUT_SHARDING_H_
@@ -15,7 +16,9 @@ inline constexpr int64_t kMaxDevices = 1 << 20;
 
 // A box of a tensor's logical elements.
 struct Slice {
-  static Slice All(const Shape& shape) { return {Shape(shape.size(), 0), shape}; }
+  static Slice All(const Shape& shape) {
+    return {Shape(shape.size(), 0), shape};
+  }
   bool operator==(const Slice&) const = default;
 
   Shape offset;

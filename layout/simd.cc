@@ -24,8 +24,9 @@ absl::Status UseSimdTarget(std::string_view name) {
       return absl::OkStatus();
     }
   }
-  return Invalid("SIMD target ", Quoted(name), " is not one that this CPU runs: ",
-                 absl::StrJoin(SimdTargets(), ", "));
+  return Invalid(
+      "SIMD target ", Quoted(name),
+      " is not one that this CPU runs: ", absl::StrJoin(SimdTargets(), ", "));
 }
 
 }  // namespace npuref

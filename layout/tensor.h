@@ -21,7 +21,9 @@ struct TensorRef {
   absl::Status Check() const;
 
   // The whole storage as a dense array.
-  TensorView stored() const { return {layout.type(), layout.storage_shape(), bytes.data()}; }
+  TensorView stored() const {
+    return {layout.type(), layout.storage_shape(), bytes.data()};
+  }
 
   Layout layout;
   Bytes bytes;
@@ -35,10 +37,12 @@ class Tensor {
 
   // The elements of `src` in another layout or type. Fails as Plan::Make does.
   static absl::StatusOr<Tensor> Copy(const TensorRef& src, const Layout& layout,
-                                     CastOptions options = {}, ThreadPool* pool = nullptr);
+                                     CastOptions options = {},
+                                     ThreadPool* pool = nullptr);
 
   // Overwrites the box that starts at `offset` with the elements of `part`.
-  absl::Status Paste(const TensorRef& part, const Shape& offset, ThreadPool* pool = nullptr);
+  absl::Status Paste(const TensorRef& part, const Shape& offset,
+                     ThreadPool* pool = nullptr);
 
   const Layout& layout() const { return layout_; }
   Bytes bytes() const { return buffer_.bytes(); }
@@ -46,14 +50,16 @@ class Tensor {
   TensorRef ref() const { return {layout_, bytes()}; }
 
  private:
-  Tensor(Layout layout, Buffer buffer) : layout_(std::move(layout)), buffer_(std::move(buffer)) {}
+  Tensor(Layout layout, Buffer buffer)
+      : layout_(std::move(layout)), buffer_(std::move(buffer)) {}
 
   Layout layout_;
   Buffer buffer_;
 };
 
 // The elements of `src` as a row-major array of `type`.
-absl::StatusOr<Tensor> ToPlain(const TensorRef& src, DataType type, ThreadPool* pool = nullptr);
+absl::StatusOr<Tensor> ToPlain(const TensorRef& src, DataType type,
+                               ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

@@ -16,8 +16,8 @@ namespace npuref {
 // by layout plans. A plan is kept while only the batch index changes.
 class BlockMover {
  public:
-  // How the scratch is arranged: rows `pitch` apart, or panels of `panel` columns,
-  // or if both are 0, dense rows.
+  // How the scratch is arranged: rows `pitch` apart, or panels of `panel`
+  // columns, or if both are 0, dense rows.
   struct Scratch {
     DataType type;
     int64_t pitch = 0;
@@ -27,14 +27,18 @@ class BlockMover {
   BlockMover(Layout tensor, Scratch scratch, CastOptions cast = {})
       : tensor_(std::move(tensor)), scratch_(scratch), cast_(cast) {}
 
-  // A mover is for one direction only. `batch` may be an index into axes that the
-  // tensor's broadcast to.
-  absl::Status Read(Bytes tensor, const Shape& batch, const Rect& rect, std::byte* block);
-  absl::Status Write(Bytes block, const Shape& batch, const Rect& rect, std::byte* tensor);
+  // A mover is for one direction only. `batch` may be an index into axes that
+  // the tensor's broadcast to.
+  absl::Status Read(Bytes tensor, const Shape& batch, const Rect& rect,
+                    std::byte* block);
+  absl::Status Write(Bytes block, const Shape& batch, const Rect& rect,
+                     std::byte* tensor);
 
  private:
-  // Makes `program_` fit, and gives the bytes by which to shift the tensor for it.
-  absl::StatusOr<int64_t> Prepare(const Shape& batch, const Rect& rect, bool reading);
+  // Makes `program_` fit, and gives the bytes by which to shift the tensor for
+  // it.
+  absl::StatusOr<int64_t> Prepare(const Shape& batch, const Rect& rect,
+                                  bool reading);
   absl::StatusOr<Layout> BlockLayout(const Shape& shape) const;
 
   const Layout tensor_;

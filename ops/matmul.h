@@ -17,15 +17,18 @@
 
 namespace npuref {
 
-// Each has one value, one for each row or column, or one for each group of them.
+// Each has one value, one for each row or column, or one for each group of
+// them.
 struct Scales {
-  // For the result's columns. `scale` may be packed into uint64 with its offset.
+  // For the result's columns. `scale` may be packed into uint64 with its
+  // offset.
   std::optional<TensorRef> scale;
   std::optional<TensorRef> offset;
   // For the result's rows.
   std::optional<TensorRef> token_scale;
   // For the operands, and transposed when they are: of integer weights against
-  // 16-bit activations, or of 8- and 4-bit floats (MX if float8_e8m0, else per block).
+  // 16-bit activations, or of 8- and 4-bit floats (MX if float8_e8m0, else per
+  // block).
   std::optional<TensorRef> a_scale;
   std::optional<TensorRef> b_scale;
   std::optional<TensorRef> b_offset;
@@ -39,16 +42,21 @@ struct ScaleField {
   std::optional<TensorRef> Scales::* tensor;
 };
 inline constexpr ScaleField kScaleFields[] = {
-    {"scale", &Scales::scale},     {"offset", &Scales::offset},   {"token_scale", &Scales::token_scale},
-    {"a_scale", &Scales::a_scale}, {"b_scale", &Scales::b_scale}, {"b_offset", &Scales::b_offset}};
+    {"scale", &Scales::scale},
+    {"offset", &Scales::offset},
+    {"token_scale", &Scales::token_scale},
+    {"a_scale", &Scales::a_scale},
+    {"b_scale", &Scales::b_scale},
+    {"b_offset", &Scales::b_offset}};
 
 struct MatMulOptions {
   std::optional<TensorRef> bias;
   bool transpose_a = false;
   bool transpose_b = false;
 
-  // "fp32", "int32", "exact", "h100" or "block=16,align=25,result=23,round=trunc".
-  // By default fp32, or int32 for integers.
+  // "fp32", "int32", "exact", "h100" or
+  // "block=16,align=25,result=23,round=trunc". By default fp32, or int32 for
+  // integers.
   std::string unit;
   // "tf32" or "hf32" rounds float32 operands first, by `precision_rounding`.
   std::string precision;
@@ -74,7 +82,8 @@ struct MatMulOptions {
 // Batch axes broadcast. Fails with InvalidArgument, naming the operand and the
 // value, if the shapes, types or options do not fit together.
 absl::StatusOr<Tensor> MatMul(const TensorRef& a, const TensorRef& b,
-                              const MatMulOptions& options = {}, ThreadPool* pool = nullptr);
+                              const MatMulOptions& options = {},
+                              ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

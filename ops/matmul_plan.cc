@@ -40,7 +40,8 @@ struct Operands {
     return found == b.end() ? -1 : static_cast<int>(found - b.begin());
   }
 
-  // One value for each of [batch..., M, K, N]; where one operand has 1, the other's.
+  // One value for each of [batch..., M, K, N]; where one operand has 1, the
+  // other's.
   Shape Merge(const Shape& of_a, const Shape& of_b) const {
     Shape merged(all, 1);
     for (int i = 0; i < a.size(); ++i) merged[static_cast<int>(a[i])] = of_a[i];
@@ -55,59 +56,77 @@ struct Operands {
   Shape b;
 };
 
-absl::Status CheckCuts(std::string_view name, const Shape& shape, const Shape& cuts, std::optional<int64_t> devices) {
+absl::Status CheckCuts(std::string_view name, const Shape& shape,
+                       const Shape& cuts, std::optional<int64_t> devices) {
   if (cuts.size() != shape.size()) {
-    return Invalid(name, " has shape ", ToString(shape), " and needs ", shape.size(), " cuts, not ", cuts.size());
+    return Invalid(name, " has shape ", ToString(shape), " and needs ",
+                   shape.size(), " cuts, not ", cuts.size());
   }
   for (int axis = 0; axis < shape.size(); ++axis) {
-    const std::string place = absl::StrCat("the cut of ", cuts[axis], " on axis ", axis, " of ", name);
+    const std::string place = absl::StrCat("the cut of ", cuts[axis],
+                                           " on axis ", axis, " of ", name);
     if (cuts[axis] < 1) return Invalid(place, " must be at least 1");
-    if (shape[axis] % cuts[axis] != 0) return Invalid(place, " does not divide its size, ", shape[axis]);
-    if (devices && std::has_single_bit<uint64_t>(*devices) && !std::has_single_bit<uint64_t>(cuts[axis])) {
-      return Invalid(place, " must be a power of two, as the ", *devices, " devices are");
+    if (shape[axis] % cuts[axis] != 0)
+      return Invalid(place, " does not divide its size, ", shape[axis]);
+    if (devices && std::has_single_bit<uint64_t>(*devices) &&
+        !std::has_single_bit<uint64_t>(cuts[axis])) {
+      return Invalid(place, " must be a power of two, as the ", *devices,
+                     " devices are");
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckAgreement(const MatMulShapes& shapes, const Strategy& cuts, const Operands& operands) {
+absl::Status CheckAgreement(const MatMulShapes& shapes, const Strategy& cuts,
+                            const Operands& operands) {
   for (int i = shapes.a.size() - 1; i >= 0; --i) {
     const int j = operands.InB(i);
     const bool is_k = operands.a[i] == operands.all - 2;
-    if (j < 0 || cuts.a[i] == cuts.b[j] || (!is_k && (shapes.a[i] == 1 || shapes.b[j] == 1))) continue;
-    return Invalid(is_k ? "K" : "a batch axis", " must be cut alike, but axis ", i, " of A is cut in ",
-                   cuts.a[i], " and axis ", j, " of B in ", cuts.b[j]);
+    if (j < 0 || cuts.a[i] == cuts.b[j] ||
+        (!is_k && (shapes.a[i] == 1 || shapes.b[j] == 1)))
+      continue;
+    return Invalid(is_k ? "K" : "a batch axis", " must be cut alike, but axis ",
+                   i, " of A is cut in ", cuts.a[i], " and axis ", j,
+                   " of B in ", cuts.b[j]);
   }
   return absl::OkStatus();
 }
 
 bool IsGathered(const MatMulShapes& shapes, const Distribution& distribution) {
   const Strategy& cuts = distribution.strategy;
-  return cuts.a.size() == 2 && cuts.a == cuts.b && !shapes.transpose_a && !shapes.transpose_b &&
+  return cuts.a.size() == 2 && cuts.a == cuts.b && !shapes.transpose_a &&
+         !shapes.transpose_b &&
          distribution.devices == CappedProduct(cuts.a[0], cuts.a[1]);
 }
 
 absl::Status Scatter(MatMulPlan& plan) {
-  if (plan.out_shape.size() != 2) return Invalid("ReduceScatter needs operands with 2 axes");
+  if (plan.out_shape.size() != 2)
+    return Invalid("ReduceScatter needs operands with 2 axes");
   const int64_t parts = plan.partial.Cut(0) * plan.k_cut;
   if (plan.out_shape[0] % parts != 0) {
-    return Invalid("ReduceScatter cuts M in ", parts, ", which does not divide its size, ", plan.out_shape[0]);
+    return Invalid("ReduceScatter cuts M in ", parts,
+                   ", which does not divide its size, ", plan.out_shape[0]);
   }
   if (plan.k_cut == 1) return absl::OkStatus();
   plan.forward = MatMulPlan::Forward::kReduceScatter;
   plan.out = {{parts, plan.partial.Cut(1)}, {1, 0}};
-  if (plan.repeats > 1) plan.out = {{parts, plan.partial.Cut(1), plan.repeats}, {2, 1}};
+  if (plan.repeats > 1)
+    plan.out = {{parts, plan.partial.Cut(1), plan.repeats}, {2, 1}};
   return absl::OkStatus();
 }
 
 absl::Status Distribute(const Distribution& distribution, MatMulPlan& plan) {
   const MatMulShapes& shapes = plan.shapes;
   const Strategy& cuts = distribution.strategy;
-  NPUREF_RETURN_IF_ERROR(CheckCuts("A", shapes.a, cuts.a, distribution.devices));
-  NPUREF_RETURN_IF_ERROR(CheckCuts("B", shapes.b, cuts.b, distribution.devices));
+  NPUREF_RETURN_IF_ERROR(
+      CheckCuts("A", shapes.a, cuts.a, distribution.devices));
+  NPUREF_RETURN_IF_ERROR(
+      CheckCuts("B", shapes.b, cuts.b, distribution.devices));
   if (IsGathered(shapes, distribution)) {
     if (distribution.reduce_scatter && cuts.a[1] != 1) {
-      return Invalid("on ", *distribution.devices, " devices it is the gathered form, which has no ReduceScatter");
+      return Invalid(
+          "on ", *distribution.devices,
+          " devices it is the gathered form, which has no ReduceScatter");
     }
     plan.gathered = true;
     plan.a = plan.b = plan.partial = plan.out = {cuts.a, {1, 0}};
@@ -118,9 +137,11 @@ absl::Status Distribute(const Distribution& distribution, MatMulPlan& plan) {
   Shape matrix = operands.Merge(cuts.a, cuts.b);
   int64_t used = 1;
   for (const int64_t cut : matrix) used = CappedProduct(used, cut);
-  const int64_t devices = distribution.devices.value_or(std::min(used, kMaxDevices));
+  const int64_t devices =
+      distribution.devices.value_or(std::min(used, kMaxDevices));
   if (devices % used != 0) {
-    return Invalid("its device matrix ", ToString(matrix), " takes ", used, " devices, which does not divide ", devices);
+    return Invalid("its device matrix ", ToString(matrix), " takes ", used,
+                   " devices, which does not divide ", devices);
   }
   plan.k_cut = matrix[operands.all - 2];
   plan.repeats = devices / used;
@@ -128,7 +149,9 @@ absl::Status Distribute(const Distribution& distribution, MatMulPlan& plan) {
   const auto sharding = [&](const Shape& axes, const Shape* sizes) {
     Sharding result = {matrix};
     for (int i = 0; i < axes.size(); ++i) {
-      result.tensor_map.push_back(sizes != nullptr && (*sizes)[i] == 1 ? -1 : matrix.size() - 1 - axes[i]);
+      result.tensor_map.push_back(sizes != nullptr && (*sizes)[i] == 1
+                                      ? -1
+                                      : matrix.size() - 1 - axes[i]);
     }
     return result;
   };
@@ -147,7 +170,8 @@ absl::StatusOr<Shape> MatMulShapes::Extents() const {
   for (const auto& [name, shape] : {std::pair("A", &a), std::pair("B", &b)}) {
     NPUREF_RETURN_IF_ERROR(Within(name, CheckShape(*shape)));
     if (shape->size() < 2 || shape->size() > kMaxBatchAxes + 2) {
-      return Invalid(name, " has shape ", ToString(*shape), ", but needs from 2 to ", kMaxBatchAxes + 2, " axes");
+      return Invalid(name, " has shape ", ToString(*shape),
+                     ", but needs from 2 to ", kMaxBatchAxes + 2, " axes");
     }
   }
   const Operands operands(*this);
@@ -155,16 +179,20 @@ absl::StatusOr<Shape> MatMulShapes::Extents() const {
     const int j = operands.InB(i);
     const bool is_k = operands.a[i] == operands.all - 2;
     if (j < 0 || a[i] == b[j] || (!is_k && (a[i] == 1 || b[j] == 1))) continue;
-    return Invalid(is_k ? "K differs" : "batch axes do not broadcast", ": axis ", i, " of A ", ToString(a), " is ", a[i],
+    return Invalid(is_k ? "K differs" : "batch axes do not broadcast",
+                   ": axis ", i, " of A ", ToString(a), " is ", a[i],
                    ", and axis ", j, " of B ", ToString(b), " is ", b[j]);
   }
   return operands.Merge(a, b);
 }
 
 absl::StatusOr<Strategy> Strategy::Parse(std::string_view text) {
-  const std::string plain = absl::StrReplaceAll(text, {{"[", "("}, {"]", ")"}, {" ", ""}});
+  const std::string plain =
+      absl::StrReplaceAll(text, {{"[", "("}, {"]", ")"}, {" ", ""}});
   std::string_view inner = plain;
-  if (absl::ConsumePrefix(&inner, "((") && (absl::ConsumeSuffix(&inner, "))") || absl::ConsumeSuffix(&inner, "),)"))) {
+  if (absl::ConsumePrefix(&inner, "((") &&
+      (absl::ConsumeSuffix(&inner, "))") ||
+       absl::ConsumeSuffix(&inner, "),)"))) {
     const std::vector<std::string_view> lists = absl::StrSplit(inner, "),(");
     if (lists.size() == 2) {
       const absl::StatusOr<Shape> a = ParseList(lists[0]);
@@ -172,22 +200,28 @@ absl::StatusOr<Strategy> Strategy::Parse(std::string_view text) {
       if (a.ok() && b.ok()) return Strategy{*a, *b};
     }
   }
-  return Invalid("strategy ", Quoted(text), " is not two lists of cuts, such as ((2,2),(2,1))");
+  return Invalid("strategy ", Quoted(text),
+                 " is not two lists of cuts, such as ((2,2),(2,1))");
 }
 
 std::string Strategy::ToString() const {
-  return absl::StrCat("((", absl::StrJoin(a, ","), "),(", absl::StrJoin(b, ","), "))");
+  return absl::StrCat("((", absl::StrJoin(a, ","), "),(", absl::StrJoin(b, ","),
+                      "))");
 }
 
-absl::StatusOr<MatMulPlan> MatMulPlan::Make(const MatMulShapes& shapes, const Distribution& distribution) {
+absl::StatusOr<MatMulPlan> MatMulPlan::Make(const MatMulShapes& shapes,
+                                            const Distribution& distribution) {
   MatMulPlan plan = {shapes};
   NPUREF_ASSIGN_OR_RETURN(plan.out_shape, shapes.Extents());
   plan.out_shape.erase(plan.out_shape.size() - 2);
   NPUREF_RETURN_IF_ERROR(CheckShape(plan.out_shape));
-  if (const int64_t devices = distribution.devices.value_or(1); devices < 1 || devices > kMaxDevices) {
-    return Invalid("devices is ", devices, "; it must be from 1 to ", kMaxDevices);
+  if (const int64_t devices = distribution.devices.value_or(1);
+      devices < 1 || devices > kMaxDevices) {
+    return Invalid("devices is ", devices, "; it must be from 1 to ",
+                   kMaxDevices);
   }
-  if (const absl::Status status = Distribute(distribution, plan); !status.ok()) {
+  if (const absl::Status status = Distribute(distribution, plan);
+      !status.ok()) {
     return Within("strategy " + distribution.strategy.ToString(), status);
   }
   return plan;
@@ -205,7 +239,8 @@ RankGroups MatMulPlan::ForwardGroups() const {
 std::vector<int64_t> MatMulPlan::ForwardGroupOf(int64_t rank) const {
   const int64_t stride = repeats * partial.Cut(out_shape.size() - 1);
   std::vector<int64_t> group(k_cut);
-  for (int64_t part = 0; part < k_cut; ++part) group[part] = rank + (part - KPart(rank)) * stride;
+  for (int64_t part = 0; part < k_cut; ++part)
+    group[part] = rank + (part - KPart(rank)) * stride;
   return group;
 }
 

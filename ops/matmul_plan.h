@@ -1,4 +1,5 @@
-// What a strategy means for a MatMul, by MindSpore's rules. See docs/sharding.md.
+// What a strategy means for a MatMul, by MindSpore's rules. See
+// docs/sharding.md.
 
 #ifndef NPUREF_OPS_MATMUL_PLAN_H_
 #define NPUREF_OPS_MATMUL_PLAN_H_
@@ -48,7 +49,8 @@ struct MatMulPlan {
   enum class Forward : uint8_t { kNone, kAllReduce, kReduceScatter };
 
   // Fails with InvalidArgument, naming the operand, the axis and the rule.
-  static absl::StatusOr<MatMulPlan> Make(const MatMulShapes& shapes, const Distribution& distribution);
+  static absl::StatusOr<MatMulPlan> Make(const MatMulShapes& shapes,
+                                         const Distribution& distribution);
 
   int64_t devices() const { return a.devices(); }
 

@@ -23,7 +23,9 @@ struct MatMulProblem {
     std::optional<Grid> block_scale;
   };
 
-  static absl::StatusOr<MatMulProblem> Make(const TensorRef& a, const TensorRef& b, const MatMulOptions& options);
+  static absl::StatusOr<MatMulProblem> Make(const TensorRef& a,
+                                            const TensorRef& b,
+                                            const MatMulOptions& options);
 
   int64_t depth() const { return a.tensor.layout.shape().back(); }
 

@@ -20,11 +20,13 @@ struct MatMulRanks {
 
   // Writes the group's result, the slice of `plan.partial`, to `out`, which may
   // be a window. Under ReduceScatter each member then keeps a part of it.
-  absl::Status Result(int64_t rank, const std::vector<Tensor>& partials, const Layout& out, std::byte* out_data) const;
+  absl::Status Result(int64_t rank, const std::vector<Tensor>& partials,
+                      const Layout& out, std::byte* out_data) const;
 
-  // A rank's part of the bias or of one of kScaleFields, which has `shape`. Fails
-  // if the strategy cuts through a group of a scale.
-  absl::StatusOr<Slice> SliceOfExtra(std::string_view role, const Shape& shape, int64_t rank) const;
+  // A rank's part of the bias or of one of kScaleFields, which has `shape`.
+  // Fails if the strategy cuts through a group of a scale.
+  absl::StatusOr<Slice> SliceOfExtra(std::string_view role, const Shape& shape,
+                                     int64_t rank) const;
 
   const MatMulProblem& problem;
   const MatMulPlan& plan;

@@ -10,7 +10,8 @@ namespace npuref {
 namespace {
 
 template <typename Op>
-void Combine(const Grid& grid, const Shape& batch, const Rect& rect, int64_t panel, float* values, float* row, Op op) {
+void Combine(const Grid& grid, const Shape& batch, const Rect& rect,
+             int64_t panel, float* values, float* row, Op op) {
   for (int64_t r = 0; r < rect.rows; ++r) {
     if (r == 0 || (rect.row + r) % grid.rows_per_value() == 0) {
       grid.Expand(batch, rect.row + r, rect.column, rect.columns, row);
@@ -28,25 +29,31 @@ void RoundTo(DataType type, int64_t count, float* values) {
   std::byte narrow[2 * kChunk];
   for (int64_t i = 0; i < count && type != DataType::kFloat32; i += kChunk) {
     auto* wide = reinterpret_cast<std::byte*>(values + i);
-    CastElements({DataType::kFloat32, type}, wide, std::min(kChunk, count - i), narrow);
-    CastElements({type, DataType::kFloat32}, narrow, std::min(kChunk, count - i), wide);
+    CastElements({DataType::kFloat32, type}, wide, std::min(kChunk, count - i),
+                 narrow);
+    CastElements({type, DataType::kFloat32}, narrow,
+                 std::min(kChunk, count - i), wide);
   }
 }
 
-void KeepFractionBits(int bits, Rounding rounding, int64_t count, float* values) {
+void KeepFractionBits(int bits, Rounding rounding, int64_t count,
+                      float* values) {
   const int dropped = 23 - bits;
   const uint32_t half = rounding == Rounding::kTrunc ? 0 : 1U << (dropped - 1);
   const uint32_t to_even = rounding == Rounding::kRint ? 1 : 0;
   for (int64_t i = 0; i < count; ++i) {
     const auto word = std::bit_cast<uint32_t>(values[i]);
-    const uint32_t rounded = (word + half - (~word >> dropped & to_even)) >> dropped << dropped;
-    values[i] = std::bit_cast<float>(word << 1 > 0xFF000000 ? word : rounded);  // NaN stays.
+    const uint32_t rounded =
+        (word + half - (~word >> dropped & to_even)) >> dropped << dropped;
+    values[i] = std::bit_cast<float>(
+        word << 1 > 0xFF000000 ? word : rounded);  // NaN stays.
   }
 }
 
 }  // namespace
 
-void OperandSteps::Apply(const Shape& batch, const Rect& rect, int64_t panel, float* values, float* row) const {
+void OperandSteps::Apply(const Shape& batch, const Rect& rect, int64_t panel,
+                         float* values, float* row) const {
   const int64_t count = rect.rows * RoundUp(rect.columns, panel);
   if (offset) {
     Combine(*offset, batch, rect, panel, values, row, std::plus());
@@ -56,7 +63,8 @@ void OperandSteps::Apply(const Shape& batch, const Rect& rect, int64_t panel, fl
     Combine(*scale, batch, rect, panel, values, row, std::multiplies());
     RoundTo(rounded_to, count, values);
   }
-  if (fraction_bits < 23) KeepFractionBits(fraction_bits, fraction_rounding, count, values);
+  if (fraction_bits < 23)
+    KeepFractionBits(fraction_bits, fraction_rounding, count, values);
 }
 
 }  // namespace npuref

@@ -8,11 +8,13 @@
 
 namespace npuref {
 
-// What happens to an operand's float32 values once they are packed, in the order
-// of the fields.
+// What happens to an operand's float32 values once they are packed, in the
+// order of the fields.
 struct OperandSteps {
-  // `values` is `rect` as panels of `panel` columns. `row` is scratch for a row.
-  void Apply(const Shape& batch, const Rect& rect, int64_t panel, float* values, float* row) const;
+  // `values` is `rect` as panels of `panel` columns. `row` is scratch for a
+  // row.
+  void Apply(const Shape& batch, const Rect& rect, int64_t panel, float* values,
+             float* row) const;
 
   std::optional<Grid> offset;
   std::optional<Grid> scale;

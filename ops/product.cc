@@ -15,8 +15,6 @@
 namespace npuref {
 namespace {
 
-int64_t Tune(const char* name, int64_t fallback) { const char* v = getenv(name); return v ? atoll(v) : fallback; }
-
 struct Job {
   const MatMulProblem& problem;
   const Piece& piece;
@@ -33,16 +31,25 @@ class TileWorker {
       : job_(job),
         problem_(job.problem),
         partial_(job.piece.k_parts > 1),
-        summer_(problem_, blocking),
         // Only the exact unit's lone sum can go to the output unrounded.
-        uses_total_(job.piece.sums != nullptr || problem_.split_k > 1 || problem_.block_depth != 0 ||
-                    (summer_.type() != problem_.sum_type && (partial_ || problem_.epilogue.NeedsFloat32()))),
+        uses_total_(job.piece.sums != nullptr || problem_.split_k > 1 ||
+                    problem_.block_depth != 0 ||
+                    (problem_.arithmetic.unit.kind == Unit::kExact &&
+                     (partial_ || problem_.epilogue.NeedsFloat32()))),
+        summer_(problem_, blocking,
+                !uses_total_ && problem_.out_type == DataType::kFloat64
+                    ? problem_.out_cast.rounding
+                    : Rounding::kOdd),
         type_(uses_total_ ? problem_.sum_type : summer_.type()),
         pitch_(uses_total_ ? blocking.columns : summer_.pitch()),
         total_bytes_(uses_total_ ? 4 * (blocking.rows + 2) * pitch_ : 0),
-        writer_(job.out, {partial_ ? type_ : problem_.epilogue.ResultType(type_), pitch_},
-                partial_ ? CastOptions() : problem_.out_cast) {
-    if (job.piece.sums != nullptr) reader_.emplace(job.piece.sums->layout, BlockMover::Scratch{type_, pitch_});
+        writer_(
+            job.out,
+            {partial_ ? type_ : problem_.epilogue.ResultType(type_), pitch_},
+            partial_ ? CastOptions() : problem_.out_cast) {
+    if (job.piece.sums != nullptr)
+      reader_.emplace(job.piece.sums->layout,
+                      BlockMover::Scratch{type_, pitch_});
   }
 
   int64_t ScratchBytes() const { return summer_.ScratchBytes() + total_bytes_; }
@@ -56,11 +63,17 @@ class TileWorker {
   absl::Status Run(const Shape& batch, const Rect& rect) {
     const Shape& offset = job_.piece.slice.offset;
     Shape whole_batch = batch;
-    for (int axis = 0; axis < batch.size(); ++axis) whole_batch[axis] += offset[axis];
-    const Rect tile = {rect.row + offset[batch.size()], rect.column + offset.back(), rect.rows, rect.columns};
-    NPUREF_RETURN_IF_ERROR(reader_ ? reader_->Read(job_.piece.sums->bytes, batch, rect, Row(0)) : Sum(whole_batch, tile));
-    for (int64_t i = 0; i < tile.rows && !partial_ && !problem_.epilogue.empty(); ++i) {
-      problem_.epilogue.Apply(whole_batch, tile.row + i, tile.column, tile.columns, type_, Row(i), summer_.row());
+    for (int axis = 0; axis < batch.size(); ++axis)
+      whole_batch[axis] += offset[axis];
+    const Rect tile = {rect.row + offset[batch.size()],
+                       rect.column + offset.back(), rect.rows, rect.columns};
+    NPUREF_RETURN_IF_ERROR(
+        reader_ ? reader_->Read(job_.piece.sums->bytes, batch, rect, Row(0))
+                : Sum(whole_batch, tile));
+    for (int64_t i = 0;
+         i < tile.rows && !partial_ && !problem_.epilogue.empty(); ++i) {
+      problem_.epilogue.Apply(whole_batch, tile.row + i, tile.column,
+                              tile.columns, type_, Row(i), summer_.row());
     }
     std::unique_lock lock(job_.nibbles, std::defer_lock);
     if (Bits(job_.out.type()) == 4) lock.lock();
@@ -68,7 +81,10 @@ class TileWorker {
   }
 
  private:
-  std::byte* Row(int64_t i) { return (uses_total_ ? total_.data() : summer_.sums()) + ByteSize(type_, i * pitch_); }
+  std::byte* Row(int64_t i) {
+    return (uses_total_ ? total_.data() : summer_.sums()) +
+           ByteSize(type_, i * pitch_);
+  }
 
   absl::Status Sum(const Shape& batch, const Rect& tile) {
     const int64_t depth = problem_.depth() / job_.piece.k_parts;
@@ -76,9 +92,12 @@ class TileWorker {
     const int64_t end = begin + depth;
     int64_t k = begin;
     do {
-      const int64_t next = std::min(end, problem_.block_depth != 0 ? RoundUp(k + 1, problem_.block_depth)
-                                                                   : k + CeilDiv(depth, problem_.split_k));
-      NPUREF_RETURN_IF_ERROR(summer_.Sum(batch, tile, k, next, k == begin && job_.piece.k_part == 0));
+      const int64_t next =
+          std::min(end, problem_.block_depth != 0
+                            ? RoundUp(k + 1, problem_.block_depth)
+                            : k + CeilDiv(depth, problem_.split_k));
+      NPUREF_RETURN_IF_ERROR(summer_.Sum(batch, tile, k, next,
+                                         k == begin && job_.piece.k_part == 0));
       if (uses_total_) AddPart(batch, tile, k, k == begin);
       k = next;
     } while (k < end);
@@ -90,13 +109,19 @@ class TileWorker {
     const int64_t count = tile.columns;
     const bool scaled = problem_.block_depth != 0 && problem_.depth() != 0;
     auto* b_scales = reinterpret_cast<float*>(Row(tile.rows));
-    if (scaled) problem_.b.block_scale->Expand(batch, k, tile.column, count, b_scales);
+    if (scaled)
+      problem_.b.block_scale->Expand(batch, k, tile.column, count, b_scales);
     for (int64_t i = 0; i < tile.rows; ++i) {
       std::byte* part = first && !scaled ? Row(i) : Row(tile.rows + 1);
-      CastElements({summer_.type(), type_}, summer_.sums() + ByteSize(summer_.type(), i * summer_.pitch()), count, part);
+      CastElements(
+          {summer_.type(), type_},
+          summer_.sums() + ByteSize(summer_.type(), i * summer_.pitch()), count,
+          part);
       if (part == Row(i)) continue;
       if (type_ == DataType::kInt32) {
-        for (int64_t j = 0; j < count; ++j) reinterpret_cast<uint32_t*>(Row(i))[j] += reinterpret_cast<uint32_t*>(part)[j];
+        for (int64_t j = 0; j < count; ++j)
+          reinterpret_cast<uint32_t*>(Row(i))[j] +=
+              reinterpret_cast<uint32_t*>(part)[j];
         continue;
       }
       auto* values = reinterpret_cast<float*>(part);
@@ -117,8 +142,8 @@ class TileWorker {
   Job& job_;
   const MatMulProblem& problem_;
   const bool partial_;
-  TileSummer summer_;
   const bool uses_total_;
+  TileSummer summer_;
   const DataType type_;
   const int64_t pitch_;
   // The sum of the parts of K, and two spare rows.
@@ -130,55 +155,74 @@ class TileWorker {
 
 // Large tiles pack least often. They shrink until they fit the scratch, and
 // until they share out evenly over the threads.
-Blocking ChooseBlocking(Job& job, int64_t batches, int64_t rows, int64_t columns, int threads) {
+Blocking ChooseBlocking(Job& job, int64_t batches, int64_t rows,
+                        int64_t columns, int threads) {
   // Room for a thread's stack and plans, beside what TileWorker counts.
   constexpr int64_t kOverhead = 192 << 10;
+  // Beyond this, the sums fall out of the cache between one block of K and the
+  // next.
+  constexpr int64_t kTileBytes = 6 << 20;
   constexpr int64_t kProductsPerWakeUp = 1 << 21;
-  const int64_t budget = std::min<int64_t>(kMaxScratchBytes / threads - kOverhead, Tune("T_B", 6) << 20);
+  const int64_t budget =
+      std::min<int64_t>(kMaxScratchBytes / threads - kOverhead, kTileBytes);
   int64_t down = 1;
   int64_t across = 1;
   while (true) {
-    const Blocking blocking = Blocking::For(job.problem, std::min(rows, RoundUp(CeilDiv(rows, down), 16)),
-                                            std::min(columns, RoundUp(CeilDiv(columns, across), 64)));
-    const int64_t tasks = batches * CeilDiv(rows, blocking.rows) * CeilDiv(columns, blocking.columns);
-    const bool shared_out = tasks % threads == 0 || tasks >= 4L * threads ||
-                            CappedProduct(blocking.rows * blocking.columns, job.problem.depth()) < kProductsPerWakeUp;
+    const Blocking blocking = Blocking::For(
+        job.problem, std::min(rows, RoundUp(CeilDiv(rows, down), 16)),
+        std::min(columns, RoundUp(CeilDiv(columns, across), 64)));
+    const int64_t tasks = batches * CeilDiv(rows, blocking.rows) *
+                          CeilDiv(columns, blocking.columns);
+    const bool shared_out =
+        tasks % threads == 0 || tasks >= 4L * threads ||
+        CappedProduct(blocking.rows * blocking.columns, job.problem.depth()) <
+            kProductsPerWakeUp;
     const bool may_halve_rows = blocking.rows > 16;
-    if ((shared_out && TileWorker(job, blocking).ScratchBytes() <= budget) || (!may_halve_rows && blocking.columns <= 64)) {
+    if ((shared_out && TileWorker(job, blocking).ScratchBytes() <= budget) ||
+        (!may_halve_rows && blocking.columns <= 64)) {
       return blocking;
     }
-    int64_t& parts = may_halve_rows && (blocking.rows > blocking.columns || blocking.columns <= 64) ? down : across;
+    int64_t& parts = may_halve_rows && (blocking.rows > blocking.columns ||
+                                        blocking.columns <= 64)
+                         ? down
+                         : across;
     parts += 1 + parts / 8;
   }
 }
 
 }  // namespace
 
-absl::Status RunProduct(const MatMulProblem& problem, const Piece& piece, const Layout& out,
-                        std::byte* out_data, ThreadPool* pool) {
+absl::Status RunProduct(const MatMulProblem& problem, const Piece& piece,
+                        const Layout& out, std::byte* out_data,
+                        ThreadPool* pool) {
   Shape tiles = piece.slice.shape;
   if (ElementCount(tiles) == 0) return absl::OkStatus();
   const int last = tiles.size() - 1;
   const int64_t rows = tiles[last - 1];
   const int64_t columns = tiles[last];
   Job job = {problem, piece, out, out_data};
-  const Blocking blocking = ChooseBlocking(job, ElementCount(tiles) / rows / columns, rows, columns, ThreadCount(pool));
+  const Blocking blocking =
+      ChooseBlocking(job, ElementCount(tiles) / rows / columns, rows, columns,
+                     ThreadCount(pool));
   tiles[last - 1] = CeilDiv(rows, blocking.rows);
   tiles[last] = CeilDiv(columns, blocking.columns);
   std::vector<std::unique_ptr<TileWorker>> workers(ThreadCount(pool));
-  return TryParallelFor(pool, ElementCount(tiles), [&](int64_t task, int worker) -> absl::Status {
-    const DefaultFloatMode float_mode;
-    if (!workers[worker]) {
-      workers[worker] = std::make_unique<TileWorker>(job, blocking);
-      NPUREF_RETURN_IF_ERROR(workers[worker]->Allocate());
-    }
-    Shape batch = Unravel(task, tiles);
-    const int64_t row = batch[last - 1] * blocking.rows;
-    const int64_t column = batch[last] * blocking.columns;
-    batch.pop_back();
-    batch.pop_back();
-    return workers[worker]->Run(batch, {row, column, std::min(blocking.rows, rows - row), std::min(blocking.columns, columns - column)});
-  });
+  return TryParallelFor(
+      pool, ElementCount(tiles), [&](int64_t task, int worker) -> absl::Status {
+        const DefaultFloatMode float_mode;
+        if (!workers[worker]) {
+          workers[worker] = std::make_unique<TileWorker>(job, blocking);
+          NPUREF_RETURN_IF_ERROR(workers[worker]->Allocate());
+        }
+        Shape batch = Unravel(task, tiles);
+        const int64_t row = batch[last - 1] * blocking.rows;
+        const int64_t column = batch[last] * blocking.columns;
+        batch.pop_back();
+        batch.pop_back();
+        return workers[worker]->Run(
+            batch, {row, column, std::min(blocking.rows, rows - row),
+                    std::min(blocking.columns, columns - column)});
+      });
 }
 
 }  // namespace npuref

@@ -32,8 +32,9 @@ struct Piece {
 };
 
 // `out` has the slice's shape, and may be a window. Its padding is left alone.
-absl::Status RunProduct(const MatMulProblem& problem, const Piece& piece, const Layout& out,
-                        std::byte* out_data, ThreadPool* pool);
+absl::Status RunProduct(const MatMulProblem& problem, const Piece& piece,
+                        const Layout& out, std::byte* out_data,
+                        ThreadPool* pool);
 
 }  // namespace npuref
 

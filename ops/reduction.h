@@ -41,7 +41,9 @@ std::string_view Name(Reduction::Order order);
 // Gives a plain tensor of the reduction's type. A NaN result is the positive
 // quiet NaN; max and min pass NaN on, and put -0 below +0. Fails with
 // InvalidArgument unless the members have one shape and one numeric type.
-absl::StatusOr<Tensor> Reduce(std::span<const TensorRef> members, const Reduction& reduction, ThreadPool* pool = nullptr);
+absl::StatusOr<Tensor> Reduce(std::span<const TensorRef> members,
+                              const Reduction& reduction,
+                              ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

@@ -11,8 +11,6 @@
 namespace npuref {
 namespace {
 
-int64_t Tune(const char* name, int64_t fallback) { const char* v = getenv(name); return v ? atoll(v) : fallback; }
-
 // The size of equal parts, each a multiple of `step` and at most about `most`.
 int64_t EvenPart(int64_t extent, int64_t most, int64_t step) {
   extent = std::max<int64_t>(extent, 1);
@@ -21,38 +19,53 @@ int64_t EvenPart(int64_t extent, int64_t most, int64_t step) {
 
 }  // namespace
 
-Blocking Blocking::For(const MatMulProblem& problem, int64_t rows, int64_t columns) {
+Blocking Blocking::For(const MatMulProblem& problem, int64_t rows,
+                       int64_t columns) {
   const Unit& unit = problem.arithmetic.unit;
   // A block of B, as the kernel reads it, takes half of a 512 KiB L2 cache.
-  const int64_t elements = (unit.kind == Unit::kInt32 ? 128 : unit.kind == Unit::kFp32 ? 64 : 32) * Tune("T_E", 1024);
-  int64_t depth = (unit.kind == Unit::kInt32 ? 2 : 1) * Tune("T_K", 256);
-  // With few rows, reading B is most of the work, and long runs of it are faster.
-  if (rows <= Tune("T_FEW", 32) && !problem.stored_shapes.transpose_b) depth /= Tune("T_D", 4);
+  const int64_t elements = (unit.kind == Unit::kInt32  ? 128
+                            : unit.kind == Unit::kFp32 ? 64
+                                                       : 32)
+                           << 10;
+  int64_t depth = unit.kind == Unit::kInt32 ? 512 : 256;
+  // With few rows, reading B is most of the work, and long runs of it are
+  // faster.
+  if (rows <= 32 && !problem.stored_shapes.transpose_b) depth /= 4;
   const int64_t panel = GemmPanelWidth();
-  depth = EvenPart(problem.depth(), depth, unit.kind == Unit::kBlockFused ? unit.block : 32);
-  return {rows, columns, depth, EvenPart(columns, std::max(elements / depth, panel), panel), panel};
+  depth = EvenPart(problem.depth(), depth,
+                   unit.kind == Unit::kBlockFused ? unit.block : 32);
+  return {rows, columns, depth,
+          EvenPart(columns, std::max(elements / depth, panel), panel), panel};
 }
 
-TileSummer::TileSummer(const MatMulProblem& problem, const Blocking& blocking)
+TileSummer::TileSummer(const MatMulProblem& problem, const Blocking& blocking,
+                       Rounding exact_rounding)
     : problem_(problem),
+      exact_rounding_(exact_rounding),
       blocking_(blocking),
       kernel_(GemmKernel::Of(problem.arithmetic.unit.kind)),
       exact_(problem.arithmetic.unit.kind == Unit::kExact),
       type_(exact_ ? DataType::kFloat64 : problem.sum_type),
-      packed_type_(type_ == DataType::kInt32 ? DataType::kInt8 : DataType::kFloat32),
-      // An odd number of cache lines keeps a tile's rows in different cache sets.
-      pitch_((RoundUp(RoundUp(blocking.columns, blocking.panel), 16) | 16) * (exact_ ? 2 : 1)),
+      packed_type_(type_ == DataType::kInt32 ? DataType::kInt8
+                                             : DataType::kFloat32),
+      // An odd number of cache lines keeps a tile's rows in different cache
+      // sets.
+      pitch_((RoundUp(RoundUp(blocking.columns, blocking.panel), 16) | 16) *
+             (exact_ ? 2 : 1)),
       a_(problem.a.tensor.layout, {packed_type_}),
-      b_(problem.b.tensor.layout, {.type = packed_type_, .panel = blocking.panel}) {
+      b_(problem.b.tensor.layout,
+         {.type = packed_type_, .panel = blocking.panel}) {
   const int64_t depth = blocking.block_depth;
-  const int64_t sizes[kParts] = {ByteSize(type_, blocking.rows * pitch_),
-                                 ByteSize(type_, pitch_),
-                                 4 * std::max(pitch_, depth),
-                                 ByteSize(packed_type_, blocking.rows * depth),
-                                 kernel_.PreparedBytes(blocking.rows, depth),
-                                 ByteSize(packed_type_, blocking.block_columns * depth),
-                                 kernel_.PreparedBytes(blocking.block_columns, depth)};
-  for (int part = 0; part < kParts; ++part) offsets_[part + 1] = offsets_[part] + RoundUp(sizes[part], 64);
+  const int64_t sizes[kParts] = {
+      ByteSize(type_, blocking.rows * pitch_),
+      ByteSize(type_, pitch_),
+      4 * std::max(pitch_, depth),
+      ByteSize(packed_type_, blocking.rows * depth),
+      kernel_.PreparedBytes(blocking.rows, depth),
+      ByteSize(packed_type_, blocking.block_columns * depth),
+      kernel_.PreparedBytes(blocking.block_columns, depth)};
+  for (int part = 0; part < kParts; ++part)
+    offsets_[part + 1] = offsets_[part] + RoundUp(sizes[part], 64);
 }
 
 int64_t TileSummer::ScratchBytes() const { return offsets_[kParts]; }
@@ -74,31 +87,42 @@ absl::Status TileSummer::PackB(const Shape& batch, const Rect& rect) {
   return absl::OkStatus();
 }
 
-void TileSummer::SetStart(const Shape& batch, const Rect& tile, bool with_bias) {
+void TileSummer::SetStart(const Shape& batch, const Rect& tile,
+                          bool with_bias) {
   std::memset(At(kStart), 0, ByteSize(type_, pitch_));
   if (!with_bias || !problem_.start) return;
   problem_.start->Expand(batch, 0, tile.column, tile.columns, row());
   CastElements({problem_.sum_type, type_}, At(kRow), tile.columns, At(kStart));
 }
 
-absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end, bool with_bias) {
+absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
+                             int64_t k_begin, int64_t k_end, bool with_bias) {
   SetStart(batch, tile, with_bias);
   const int64_t row_bytes = ByteSize(type_, pitch_);
-  for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i) std::memcpy(sums() + i * row_bytes, At(kStart), row_bytes);
-  GemmBlock block = {.m = tile.rows, .a = At(kA), .b = At(kB), .a_prepared = At(kPreparedA),
-                     .b_prepared = At(kPreparedB), .sums_pitch = pitch_};
+  for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i)
+    std::memcpy(sums() + i * row_bytes, At(kStart), row_bytes);
+  GemmBlock block = {.m = tile.rows,
+                     .a = At(kA),
+                     .b = At(kB),
+                     .a_prepared = At(kPreparedA),
+                     .b_prepared = At(kPreparedB),
+                     .sums_pitch = pitch_};
   for (int64_t k = k_begin; k < k_end; k += blocking_.block_depth) {
     block.k = block.a_pitch = std::min(blocking_.block_depth, k_end - k);
     NPUREF_RETURN_IF_ERROR(PackA(batch, {tile.row, k, tile.rows, block.k}));
-    if (kernel_.prepare_a != nullptr) kernel_.prepare_a(problem_.arithmetic, block);
+    if (kernel_.prepare_a != nullptr)
+      kernel_.prepare_a(problem_.arithmetic, block);
     for (int64_t j = 0; j < tile.columns; j += blocking_.block_columns) {
-      const int64_t columns = std::min(blocking_.block_columns, tile.columns - j);
-      NPUREF_RETURN_IF_ERROR(PackB(batch, {k, tile.column + j, block.k, columns}));
+      const int64_t columns =
+          std::min(blocking_.block_columns, tile.columns - j);
+      NPUREF_RETURN_IF_ERROR(
+          PackB(batch, {k, tile.column + j, block.k, columns}));
       block.n = RoundUp(columns, blocking_.panel);
       block.sums = sums() + ByteSize(type_, j);
       block.start = k == k_begin ? At(kStart) + ByteSize(type_, j) : block.sums;
       block.start_pitch = k == k_begin ? 0 : pitch_;
-      if (kernel_.prepare_b != nullptr) kernel_.prepare_b(problem_.arithmetic, block);
+      if (kernel_.prepare_b != nullptr)
+        kernel_.prepare_b(problem_.arithmetic, block);
       kernel_.multiply(problem_.arithmetic, block);
     }
   }
@@ -107,7 +131,8 @@ absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile, int64_t k_beg
 
 // Joins the two parts of each sum. Those that they could not hold are summed
 // again without error, some at a time.
-absl::Status TileSummer::FinishExact(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end) {
+absl::Status TileSummer::FinishExact(const Shape& batch, const Rect& tile,
+                                     int64_t k_begin, int64_t k_end) {
   struct Redo {
     int64_t row;
     int64_t column;
@@ -122,20 +147,28 @@ absl::Status TileSummer::FinishExact(const Shape& batch, const Rect& tile, int64
     const int64_t panel = blocking_.panel;
     for (int64_t k = k_begin; k < k_end; k += blocking_.block_depth) {
       const int64_t depth = std::min(blocking_.block_depth, k_end - k);
-      NPUREF_RETURN_IF_ERROR(PackA(batch, {tile.row + top, k, redos.back().row + 1 - top, depth}));
-      NPUREF_RETURN_IF_ERROR(PackB(batch, {k, tile.column + first, depth, columns}));
+      NPUREF_RETURN_IF_ERROR(
+          PackA(batch, {tile.row + top, k, redos.back().row + 1 - top, depth}));
+      NPUREF_RETURN_IF_ERROR(
+          PackB(batch, {k, tile.column + first, depth, columns}));
       for (auto& [row, column, sum] : redos) {
         const float* a = At<float>(kA) + (row - top) * depth;
-        const float* b = At<float>(kB) + (column - first) / panel * panel * depth + column % panel;
-        for (int64_t i = 0; i < depth; ++i) sum.Add(static_cast<double>(a[i]) * b[i * panel]);
+        const float* b = At<float>(kB) +
+                         (column - first) / panel * panel * depth +
+                         column % panel;
+        for (int64_t i = 0; i < depth; ++i)
+          sum.Add(static_cast<double>(a[i]) * b[i * panel]);
       }
     }
-    for (const auto& [row, column, sum] : redos) sums[row * pitch_ + column] = sum.RoundedToOdd();
+    for (const auto& [row, column, sum] : redos)
+      sums[row * pitch_ + column] = sum.Rounded(exact_rounding_);
     redos.clear();
     return absl::OkStatus();
   };
-  for (int64_t first = 0; first < tile.columns; first += blocking_.block_columns) {
-    const int64_t columns = std::min(blocking_.block_columns, tile.columns - first);
+  for (int64_t first = 0; first < tile.columns;
+       first += blocking_.block_columns) {
+    const int64_t columns =
+        std::min(blocking_.block_columns, tile.columns - first);
     for (int64_t i = 0; i < tile.rows; ++i) {
       for (int64_t j = first; j < first + columns; ++j) {
         double& high = sums[i * pitch_ + j];
@@ -143,10 +176,11 @@ absl::Status TileSummer::FinishExact(const Shape& batch, const Rect& tile, int64
         if (!std::isfinite(high)) {
           if (std::isnan(high)) high = NAN;
         } else if (!std::isnan(low)) {
-          high = SumRoundedToOdd(high, low);
+          high = RoundedSum(high, low, exact_rounding_);
         } else {
           redos.emplace_back(Redo{i, j}).sum.Add(At<double>(kStart)[j]);
-          if (redos.size() == kAtOnce) NPUREF_RETURN_IF_ERROR(redo(first, columns));
+          if (redos.size() == kAtOnce)
+            NPUREF_RETURN_IF_ERROR(redo(first, columns));
         }
       }
     }

@@ -14,7 +14,8 @@ namespace npuref {
 // The largest tile, and the blocks in which it is summed.
 struct Blocking {
   // Blocks for a unit, to go with tiles of at most `rows` by `columns`.
-  static Blocking For(const MatMulProblem& problem, int64_t rows, int64_t columns);
+  static Blocking For(const MatMulProblem& problem, int64_t rows,
+                      int64_t columns);
 
   int64_t rows;
   int64_t columns;
@@ -23,18 +24,20 @@ struct Blocking {
   int64_t panel;
 };
 
-// Sums one tile at a time over a range of K, by the problem's unit. It is for one
-// thread, which holds a DefaultFloatMode.
+// Sums one tile at a time over a range of K, by the problem's unit. It is for
+// one thread, which holds a DefaultFloatMode.
 class TileSummer {
  public:
-  TileSummer(const MatMulProblem& problem, const Blocking& blocking);
+  TileSummer(const MatMulProblem& problem, const Blocking& blocking,
+             Rounding exact_rounding);
 
   int64_t ScratchBytes() const;
   absl::Status Allocate();
 
-  // The sums are in sums(), as float64 rounded to odd for the exact unit and as
-  // the problem's sum_type for the others.
-  absl::Status Sum(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end, bool with_bias);
+  // The sums are in sums(), as float64 rounded by `exact_rounding` for the
+  // exact unit and as the problem's sum_type for the others.
+  absl::Status Sum(const Shape& batch, const Rect& tile, int64_t k_begin,
+                   int64_t k_end, bool with_bias);
 
   DataType type() const { return type_; }
   std::byte* sums() { return memory_.data() + offsets_[kSums]; }
@@ -44,7 +47,16 @@ class TileSummer {
   float* row() { return At<float>(kRow); }
 
  private:
-  enum Part : uint8_t { kSums, kStart, kRow, kA, kPreparedA, kB, kPreparedB, kParts };
+  enum Part : uint8_t {
+    kSums,
+    kStart,
+    kRow,
+    kA,
+    kPreparedA,
+    kB,
+    kPreparedB,
+    kParts
+  };
 
   template <typename T = std::byte>
   T* At(Part part) {
@@ -54,9 +66,11 @@ class TileSummer {
   absl::Status PackA(const Shape& batch, const Rect& rect);
   absl::Status PackB(const Shape& batch, const Rect& rect);
   void SetStart(const Shape& batch, const Rect& tile, bool with_bias);
-  absl::Status FinishExact(const Shape& batch, const Rect& tile, int64_t k_begin, int64_t k_end);
+  absl::Status FinishExact(const Shape& batch, const Rect& tile,
+                           int64_t k_begin, int64_t k_end);
 
   const MatMulProblem& problem_;
+  const Rounding exact_rounding_;
   const Blocking blocking_;
   const GemmKernel kernel_;
   const bool exact_;

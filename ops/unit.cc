@@ -30,39 +30,57 @@ absl::StatusOr<Unit> H100(DataType inputs) {
   }
 }
 
-absl::Status ReadParameter(const std::string& key, const std::string& value, Unit& unit) {
+absl::Status ReadParameter(const std::string& key, const std::string& value,
+                           Unit& unit) {
   const auto number = [&](int most, int& out) {
-    if (absl::SimpleAtoi(value, &out) && out >= 1 && out <= most) return absl::OkStatus();
-    return Invalid(key, " is ", Quoted(value), "; it must be from 1 to ", most, key == "align" ? ", or exact" : "");
+    if (absl::SimpleAtoi(value, &out) && out >= 1 && out <= most)
+      return absl::OkStatus();
+    return Invalid(key, " is ", Quoted(value), "; it must be from 1 to ", most,
+                   key == "align" ? ", or exact" : "");
   };
   if (key == "block") return number(Unit::kMaxBlock, unit.block);
   if (key == "result") return number(23, unit.result);
-  if (key == "align") return value == "exact" ? absl::OkStatus() : number(Unit::kMaxAlign, unit.align);
-  if (key != "round") return Invalid("unknown parameter ", Quoted(key), "; there are block, align, result and round");
-  if (value != "trunc" && value != "rint") return Invalid("round is ", Quoted(value), "; it must be trunc or rint");
+  if (key == "align")
+    return value == "exact" ? absl::OkStatus()
+                            : number(Unit::kMaxAlign, unit.align);
+  if (key != "round")
+    return Invalid("unknown parameter ", Quoted(key),
+                   "; there are block, align, result and round");
+  if (value != "trunc" && value != "rint")
+    return Invalid("round is ", Quoted(value), "; it must be trunc or rint");
   unit.rounding = value == "rint" ? Rounding::kRint : Rounding::kTrunc;
   return absl::OkStatus();
 }
 
 absl::StatusOr<Unit> ParseBlockFused(std::string_view text) {
   std::map<std::string, std::string> given;
-  const auto clean = [](std::string_view word) { return absl::AsciiStrToLower(absl::StripAsciiWhitespace(word)); };
-  for (const std::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
-    const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(item, absl::MaxSplits('=', 1));
+  const auto clean = [](std::string_view word) {
+    return absl::AsciiStrToLower(absl::StripAsciiWhitespace(word));
+  };
+  for (const std::string_view item :
+       absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(item, absl::MaxSplits('=', 1));
     if (!given.emplace(clean(parts.first), clean(parts.second)).second) {
       return Invalid(Quoted(parts.first), " is given twice");
     }
   }
   Unit unit = {.kind = Unit::kBlockFused, .rounding = Rounding::kTrunc};
-  for (const auto& [key, value] : given) NPUREF_RETURN_IF_ERROR(ReadParameter(key, value, unit));
-  if (!given.contains("block") || !given.contains("align")) return Invalid("it needs both block and align");
+  for (const auto& [key, value] : given)
+    NPUREF_RETURN_IF_ERROR(ReadParameter(key, value, unit));
+  if (!given.contains("block") || !given.contains("align"))
+    return Invalid("it needs both block and align");
   return unit;
 }
 
 absl::StatusOr<Unit> ParseAny(std::string_view text, DataType inputs) {
-  if (absl::StrContains(text, '=')) return Within("unit " + Quoted(text), ParseBlockFused(text));
-  const absl::StatusOr<int> name = FindName("unit", absl::StripAsciiWhitespace(text), kNames);
-  if (!name.ok()) return Invalid(name.status().message(), ", or a text like block=16,align=25");
+  if (absl::StrContains(text, '='))
+    return Within("unit " + Quoted(text), ParseBlockFused(text));
+  const absl::StatusOr<int> name =
+      FindName("unit", absl::StripAsciiWhitespace(text), kNames);
+  if (!name.ok())
+    return Invalid(name.status().message(),
+                   ", or a text like block=16,align=25");
   if (*name != kH100Name) return Unit{static_cast<Unit::Kind>(*name)};
   return IsInteger(inputs) ? Unit{Unit::kInt32} : H100(inputs);
 }
@@ -72,20 +90,25 @@ absl::StatusOr<Unit> ParseAny(std::string_view text, DataType inputs) {
 absl::StatusOr<Unit> ParseUnit(std::string_view text, DataType inputs) {
   if (text.empty()) return Unit{IsInteger(inputs) ? Unit::kInt32 : Unit::kFp32};
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseAny(text, inputs));
-  if (unit.kind != Unit::kExact && (unit.kind == Unit::kInt32) != IsInteger(inputs)) {
-    return Invalid("unit ", Quoted(text), " is not for ", Name(inputs), " inputs");
+  if (unit.kind != Unit::kExact &&
+      (unit.kind == Unit::kInt32) != IsInteger(inputs)) {
+    return Invalid("unit ", Quoted(text), " is not for ", Name(inputs),
+                   " inputs");
   }
   return unit;
 }
 
 std::string ToString(const Unit& unit) {
   if (unit.kind != Unit::kBlockFused) return std::string(kNames[unit.kind]);
-  return absl::StrCat("block=", unit.block, ",align=", unit.align == Unit::kExactAlign ? "exact" : absl::StrCat(unit.align),
-                      ",result=", unit.result, ",round=", Name(unit.rounding));
+  return absl::StrCat(
+      "block=", unit.block, ",align=",
+      unit.align == Unit::kExactAlign ? "exact" : absl::StrCat(unit.align),
+      ",result=", unit.result, ",round=", Name(unit.rounding));
 }
 
 bool IsFloatFactor(DataType type) {
-  return IsFloat(type) && Bits(type) <= 32 && type != DataType::kFloat8E8M0 && type != DataType::kHiFloat8;
+  return IsFloat(type) && Bits(type) <= 32 && type != DataType::kFloat8E8M0 &&
+         type != DataType::kHiFloat8;
 }
 
 Precision PrecisionOf(DataType type) {

@@ -10,10 +10,11 @@
 
 namespace npuref {
 
-// Takes "fp32", "int32", "exact", "h100" or "block=16,align=25,result=23,round=trunc",
-// where `result` and `round` are optional. An empty text is the default for
-// `inputs`, the type of the factors. Fails with InvalidArgument if a parameter is
-// out of range, or the unit is not for that type.
+// Takes "fp32", "int32", "exact", "h100" or
+// "block=16,align=25,result=23,round=trunc", where `result` and `round` are
+// optional. An empty text is the default for `inputs`, the type of the factors.
+// Fails with InvalidArgument if a parameter is out of range, or the unit is not
+// for that type.
 absl::StatusOr<Unit> ParseUnit(std::string_view text, DataType inputs);
 
 // The text with every parameter stated.

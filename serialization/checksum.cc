@@ -5,8 +5,12 @@
 
 namespace npuref {
 
-uint64_t Hash(Bytes bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
+uint64_t Hash(Bytes bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
 
-std::string Checksum(Bytes bytes) { return absl::StrCat(absl::Hex(Hash(bytes), absl::kZeroPad16)); }
+std::string Checksum(Bytes bytes) {
+  return absl::StrCat(absl::Hex(Hash(bytes), absl::kZeroPad16));
+}
 
 }  // namespace npuref

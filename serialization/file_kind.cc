@@ -22,10 +22,13 @@ absl::Status CheckByteSize(const ArrayInfo& info, uint64_t bytes) {
   NPUREF_RETURN_IF_ERROR(CheckShape(info.shape));
   const int64_t needed = ByteSize(info.type, ElementCount(info.shape));
   if (std::cmp_equal(bytes, needed)) return absl::OkStatus();
-  return Invalid("its data is ", bytes, " bytes, but ", Name(info.type), " ", ToString(info.shape), " takes ", needed);
+  return Invalid("its data is ", bytes, " bytes, but ", Name(info.type), " ",
+                 ToString(info.shape), " takes ", needed);
 }
 
-std::string Stem(const std::string& path) { return std::filesystem::path(path).stem(); }
+std::string Stem(const std::string& path) {
+  return std::filesystem::path(path).stem();
+}
 
 uint64_t LittleEndian(Bytes bytes) {
   uint64_t value = 0;

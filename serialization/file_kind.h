@@ -47,7 +47,8 @@ struct FileKind {
   absl::Status (*read)(const ArrayHints& hints, FileContents& contents);
 
   // All that comes before the first array. Fails if the kind cannot hold them.
-  absl::StatusOr<std::string> (*header)(std::span<const ArrayInfo> arrays, const Metadata& metadata);
+  absl::StatusOr<std::string> (*header)(std::span<const ArrayInfo> arrays,
+                                        const Metadata& metadata);
   // Null if an array is written as it is.
   absl::Status (*write)(const TensorView& array, OutputFile& file);
 };

@@ -25,7 +25,8 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t changed = diagonal + (absl::ascii_tolower(letter) == b[j - 1] ? 0 : 1);
+      const size_t changed =
+          diagonal + (absl::ascii_tolower(letter) == b[j - 1] ? 0 : 1);
       diagonal = row[j];
       row[j] = std::min({changed, row[j] + 1, row[j - 1] + 1});
     }
@@ -34,7 +35,8 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }
 
 bool HoldsNoObject(const Json& json) {
-  return json.is_array() ? std::ranges::all_of(json, HoldsNoObject) : !json.is_object();
+  return json.is_array() ? std::ranges::all_of(json, HoldsNoObject)
+                         : !json.is_object();
 }
 
 void Print(const Json& json, const std::string& indent, std::string& out) {
@@ -63,7 +65,8 @@ struct JsonField::Document {
   absl::Status status;
 };
 
-JsonField::JsonField(std::shared_ptr<Document> document, const Json* value, std::string place)
+JsonField::JsonField(std::shared_ptr<Document> document, const Json* value,
+                     std::string place)
     : document_(std::move(document)), value_(value), place_(std::move(place)) {}
 
 absl::StatusOr<JsonField> JsonField::Parse(std::string_view text) {
@@ -74,17 +77,20 @@ absl::StatusOr<JsonField> JsonField::Parse(std::string_view text) {
 
 absl::StatusOr<JsonField> JsonField::Load(const std::string& path) {
   NPUREF_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(path));
-  NPUREF_ASSIGN_OR_RETURN(JsonField root, Within(path, Parse(AsText(file.bytes))));
+  NPUREF_ASSIGN_OR_RETURN(JsonField root,
+                          Within(path, Parse(AsText(file.bytes))));
   root.document_->path = path;
   return root;
 }
 
 absl::Status JsonField::status() const {
-  return document_->path.empty() ? document_->status : Within(document_->path, document_->status);
+  return document_->path.empty() ? document_->status
+                                 : Within(document_->path, document_->status);
 }
 
 void JsonField::Fail(std::string_view message) const {
-  document_->status.Update(Invalid(place_, place_.empty() ? "" : ": ", message));
+  document_->status.Update(
+      Invalid(place_, place_.empty() ? "" : ": ", message));
 }
 
 absl::Status JsonField::Check(const absl::Status& result) const {
@@ -96,27 +102,35 @@ bool JsonField::Expect(bool holds, std::string_view what) const {
   if (holds) return true;
   constexpr size_t kShown = 60;
   Fail(value_ == nullptr ? absl::StrCat("missing; expected ", what)
-                         : absl::StrCat("expected ", what, ", not ", Compact(*value_).substr(0, kShown)));
+                         : absl::StrCat("expected ", what, ", not ",
+                                        Compact(*value_).substr(0, kShown)));
   return false;
 }
 
-JsonField::operator bool() const { return value_ != nullptr && !value_->is_null(); }
+JsonField::operator bool() const {
+  return value_ != nullptr && !value_->is_null();
+}
 bool JsonField::IsText() const { return *this && value_->is_string(); }
 bool JsonField::IsList() const { return *this && value_->is_array(); }
 
 JsonField JsonField::operator[](std::string_view key) const {
   const Json* member = nullptr;
   if (*this && Expect(value_->is_object(), "an object")) {
-    if (const auto found = value_->find(key); found != value_->end()) member = &*found;
+    if (const auto found = value_->find(key); found != value_->end())
+      member = &*found;
   }
-  return {document_, member, absl::StrCat(place_, place_.empty() ? "" : ".", key)};
+  return {document_, member,
+          absl::StrCat(place_, place_.empty() ? "" : ".", key)};
 }
 
 std::vector<std::pair<std::string, JsonField>> JsonField::Members() const {
   std::vector<std::pair<std::string, JsonField>> members;
   if (!Expect(*this && value_->is_object(), "an object")) return members;
   for (auto member = value_->begin(); member != value_->end(); ++member) {
-    members.emplace_back(member.key(), JsonField(document_, &*member, absl::StrCat(place_, place_.empty() ? "" : ".", member.key())));
+    members.emplace_back(
+        member.key(), JsonField(document_, &*member,
+                                absl::StrCat(place_, place_.empty() ? "" : ".",
+                                             member.key())));
   }
   return members;
 }
@@ -125,7 +139,8 @@ std::vector<JsonField> JsonField::Items() const {
   std::vector<JsonField> items;
   if (!Expect(IsList(), "a list")) return items;
   for (const Json& item : *value_) {
-    items.push_back({document_, &item, absl::StrCat(place_, "[", items.size(), "]")});
+    items.push_back(
+        {document_, &item, absl::StrCat(place_, "[", items.size(), "]")});
   }
   return items;
 }
@@ -133,26 +148,33 @@ std::vector<JsonField> JsonField::Items() const {
 void JsonField::AllowOnly(const std::vector<std::string_view>& keys) const {
   for (const auto& [key, member] : Members()) {
     if (std::ranges::find(keys, key) != keys.end()) continue;
-    const auto distance = [&](std::string_view known) { return EditDistance(key.substr(0, 100), known); };
+    const auto distance = [&](std::string_view known) {
+      return EditDistance(key.substr(0, 100), known);
+    };
     const std::string_view nearest = std::ranges::min(keys, {}, distance);
-    return Fail(absl::StrCat("unknown key ", Quoted(key),
-                             distance(nearest) <= 2 ? absl::StrCat("; did you mean ", Quoted(nearest), "?")
-                                                    : "; the keys are " + absl::StrJoin(keys, ", ")));
+    return Fail(
+        absl::StrCat("unknown key ", Quoted(key),
+                     distance(nearest) <= 2
+                         ? absl::StrCat("; did you mean ", Quoted(nearest), "?")
+                         : "; the keys are " + absl::StrJoin(keys, ", ")));
   }
 }
 
 bool JsonField::Bool() const {
-  return Expect(*this && value_->is_boolean(), "true or false") && value_->get<bool>();
+  return Expect(*this && value_->is_boolean(), "true or false") &&
+         value_->get<bool>();
 }
 
 int64_t JsonField::Integer() const {
   // Tools that have only one kind of number write 128 as 128.0.
   if (*this && value_->is_number_float()) {
     const double number = value_->get<double>();
-    if (number == std::trunc(number) && std::fabs(number) < 0x1p53) return static_cast<int64_t>(number);
+    if (number == std::trunc(number) && std::fabs(number) < 0x1p53)
+      return static_cast<int64_t>(number);
   }
-  const bool fits = *this && value_->is_number_integer() &&
-                    (!value_->is_number_unsigned() || value_->get<int64_t>() >= 0);
+  const bool fits =
+      *this && value_->is_number_integer() &&
+      (!value_->is_number_unsigned() || value_->get<int64_t>() >= 0);
   return Expect(fits, "a whole number") ? value_->get<int64_t>() : 0;
 }
 
@@ -163,7 +185,9 @@ uint64_t JsonField::Unsigned() const {
 }
 
 double JsonField::Number() const {
-  return Expect(*this && value_->is_number(), "a number") ? value_->get<double>() : 0;
+  return Expect(*this && value_->is_number(), "a number")
+             ? value_->get<double>()
+             : 0;
 }
 
 std::string JsonField::Text() const {
@@ -176,7 +200,8 @@ Shape JsonField::List() const {
   if (IsText()) return Take(ParseList(Text()));
   Shape list;
   for (const JsonField& item : Items()) {
-    if (!Expect(!list.full(), absl::StrCat("at most ", kMaxRank, " entries"))) break;
+    if (!Expect(!list.full(), absl::StrCat("at most ", kMaxRank, " entries")))
+      break;
     list.push_back(item.Integer());
   }
   return list;
@@ -195,7 +220,9 @@ void JsonField::Read(std::string& out) const {
   if (*this) out = Text();
 }
 
-Json ToJson(const Shape& shape) { return Json::array_t(shape.begin(), shape.end()); }
+Json ToJson(const Shape& shape) {
+  return Json::array_t(shape.begin(), shape.end());
+}
 
 std::string JsonText(const Json& json) {
   std::string text;

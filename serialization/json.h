@@ -76,7 +76,8 @@ class JsonField {
 
  private:
   struct Document;
-  JsonField(std::shared_ptr<Document> document, const Json* value, std::string place);
+  JsonField(std::shared_ptr<Document> document, const Json* value,
+            std::string place);
   bool Expect(bool holds, std::string_view what) const;
 
   std::shared_ptr<Document> document_;

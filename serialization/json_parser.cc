@@ -17,15 +17,19 @@ namespace {
 // JSON starts with an ASCII character, so its first two bytes tell.
 const char* Utf16Encoding(std::string_view text) {
   if (text.size() < 2) return nullptr;
-  if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0)) return "UTF-16LE";
-  if (text.starts_with("\xFE\xFF") || (text[0] == 0 && text[1] != 0)) return "UTF-16BE";
+  if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0))
+    return "UTF-16LE";
+  if (text.starts_with("\xFE\xFF") || (text[0] == 0 && text[1] != 0))
+    return "UTF-16BE";
   return nullptr;
 }
 
-absl::StatusOr<std::string> ToUtf8(std::string_view text, const char* encoding) {
+absl::StatusOr<std::string> ToUtf8(std::string_view text,
+                                   const char* encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<intptr_t>(converter) == -1) {
-    return Invalid("this system cannot read ", encoding, "; save the file as UTF-8");
+    return Invalid("this system cannot read ", encoding,
+                   "; save the file as UTF-8");
   }
   std::string utf8(text.size() * 3 / 2, '\0');
   char* in = const_cast<char*>(text.data());
@@ -34,7 +38,8 @@ absl::StatusOr<std::string> ToUtf8(std::string_view text, const char* encoding) 
   size_t out_left = utf8.size();
   iconv(converter, &in, &in_left, &out, &out_left);
   iconv_close(converter);
-  if (in_left != 0) return Invalid("not valid ", encoding, " at byte ", text.size() - in_left);
+  if (in_left != 0)
+    return Invalid("not valid ", encoding, " at byte ", text.size() - in_left);
   utf8.resize(utf8.size() - out_left);
   return utf8;
 }
@@ -49,7 +54,9 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool boolean(bool value) override { return Add(value); }
   bool number_integer(int64_t value) override { return Add(value); }
   bool number_unsigned(uint64_t value) override { return Add(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) override {
+    return Add(value);
+  }
   bool string(std::string& value) override { return Add(std::move(value)); }
   bool binary(Json::binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return Open(); }
@@ -76,7 +83,8 @@ class Builder final : public nlohmann::json_sax<Json> {
     return Close(std::move(object));
   }
 
-  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
     std::string_view message = error.what();
     message.remove_prefix(message.find("] ") + 2);
     status = Invalid("not valid JSON: ", message.substr(0, 300));
@@ -103,7 +111,8 @@ class Builder final : public nlohmann::json_sax<Json> {
 
   bool Open() {
     open_.emplace_back();
-    if (open_.size() > kMaxJsonDepth) status = Invalid("JSON is nested more than ", kMaxJsonDepth, " deep");
+    if (open_.size() > kMaxJsonDepth)
+      status = Invalid("JSON is nested more than ", kMaxJsonDepth, " deep");
     return status.ok();
   }
 
@@ -120,7 +129,8 @@ class Builder final : public nlohmann::json_sax<Json> {
 
 absl::Status ParseJson(std::string_view text, Json& root) {
   if (text.size() > kMaxJsonBytes) {
-    return Invalid(text.size(), " bytes of JSON exceed the limit of ", kMaxJsonBytes);
+    return Invalid(text.size(), " bytes of JSON exceed the limit of ",
+                   kMaxJsonBytes);
   }
   std::string utf8;
   if (const char* encoding = Utf16Encoding(text)) {
@@ -129,7 +139,8 @@ absl::Status ParseJson(std::string_view text, Json& root) {
   }
   const DefaultFloatMode float_mode;
   Builder builder(root);
-  Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
+  Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true,
+                  /*ignore_comments=*/true);
   return builder.status;
 }
 

@@ -26,7 +26,9 @@ inline std::string_view AsText(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-inline Bytes AsBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
+inline Bytes AsBytes(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
 
 }  // namespace npuref
 

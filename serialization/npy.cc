@@ -22,9 +22,10 @@ using enum DataType;
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 constexpr std::pair<DataType, std::string_view> kDescriptions[] = {
-    {kFloat64, "f8"}, {kFloat32, "f4"}, {kFloat16, "f2"}, {kInt64, "i8"},     {kInt32, "i4"},
-    {kInt16, "i2"},   {kInt8, "i1"},    {kUint64, "u8"},  {kUint32, "u4"},    {kUint16, "u2"},
-    {kUint8, "u1"},   {kBool, "b1"},    {kComplex64, "c8"}, {kComplex128, "c16"}};
+    {kFloat64, "f8"},   {kFloat32, "f4"},    {kFloat16, "f2"}, {kInt64, "i8"},
+    {kInt32, "i4"},     {kInt16, "i2"},      {kInt8, "i1"},    {kUint64, "u8"},
+    {kUint32, "u4"},    {kUint16, "u2"},     {kUint8, "u1"},   {kBool, "b1"},
+    {kComplex64, "c8"}, {kComplex128, "c16"}};
 
 // 4-bit elements are one to a byte, as ml_dtypes holds them.
 int ItemSize(DataType type) { return std::max(Bits(type) / 8, 1); }
@@ -37,15 +38,20 @@ std::string Description(DataType type) {
   return absl::StrCat("V", ItemSize(type));
 }
 
-absl::StatusOr<DataType> TypeOf(std::string_view text, std::optional<DataType> hint) {
+absl::StatusOr<DataType> TypeOf(std::string_view text,
+                                std::optional<DataType> hint) {
   for (const auto& [type, known] : kDescriptions) {
     if (known == text) return type;
   }
   if (text == "f1") return kFloat8E5M2;  // How ml_dtypes saves this one type.
-  if (text.starts_with('O')) return Invalid("it holds pickled Python objects, which are never read");
-  if (!text.starts_with('V')) return Invalid("descr ", Quoted(text), " is not a supported type");
+  if (text.starts_with('O'))
+    return Invalid("it holds pickled Python objects, which are never read");
+  if (!text.starts_with('V'))
+    return Invalid("descr ", Quoted(text), " is not a supported type");
   if (!hint) {
-    return Invalid("numpy saved its type as ", Quoted(text), ", without a name: state the dtype, such as bfloat16 or int4");
+    return Invalid(
+        "numpy saved its type as ", Quoted(text),
+        ", without a name: state the dtype, such as bfloat16 or int4");
   }
   if (text != absl::StrCat("V", ItemSize(*hint))) {
     return Invalid("descr ", Quoted(text), " is not the size of ", Name(*hint));
@@ -54,16 +60,23 @@ absl::StatusOr<DataType> TypeOf(std::string_view text, std::optional<DataType> h
 }
 
 // The text of a key's value in the header: a word, a string or a tuple.
-absl::StatusOr<std::string_view> Value(std::string_view header, std::string_view key) {
+absl::StatusOr<std::string_view> Value(std::string_view header,
+                                       std::string_view key) {
   size_t at = header.find(absl::StrCat("'", key, "'"));
-  if (at == std::string_view::npos) at = header.find(absl::StrCat("\"", key, "\""));
+  if (at == std::string_view::npos)
+    at = header.find(absl::StrCat("\"", key, "\""));
   if (at == std::string_view::npos) return Invalid("the header has no ", key);
-  std::string_view rest = absl::StripLeadingAsciiWhitespace(header.substr(at + key.size() + 2));
+  std::string_view rest =
+      absl::StripLeadingAsciiWhitespace(header.substr(at + key.size() + 2));
   rest = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(rest, ":"));
-  if (rest.starts_with('[')) return Invalid("structured types are not supported");
-  const bool enclosed = rest.starts_with('(') || rest.starts_with('\'') || rest.starts_with('"');
-  const size_t end = enclosed ? rest.find(rest[0] == '(' ? ')' : rest[0], 1) : rest.find_first_of(",} ");
-  if (end == std::string_view::npos) return Invalid("the header's ", key, " is cut short");
+  if (rest.starts_with('['))
+    return Invalid("structured types are not supported");
+  const bool enclosed =
+      rest.starts_with('(') || rest.starts_with('\'') || rest.starts_with('"');
+  const size_t end = enclosed ? rest.find(rest[0] == '(' ? ')' : rest[0], 1)
+                              : rest.find_first_of(",} ");
+  if (end == std::string_view::npos)
+    return Invalid("the header's ", key, " is cut short");
   return enclosed ? rest.substr(1, end - 1) : rest.substr(0, end);
 }
 
@@ -85,7 +98,8 @@ void ReverseAxes(const ArrayInfo& info, const std::byte* src, std::byte* dst) {
   }
 }
 
-absl::StatusOr<Buffer> Decode(const ArrayInfo& info, bool big_endian, bool fortran, Bytes data) {
+absl::StatusOr<Buffer> Decode(const ArrayInfo& info, bool big_endian,
+                              bool fortran, Bytes data) {
   NPUREF_ASSIGN_OR_RETURN(Buffer items, Buffer::Allocate(std::ssize(data)));
   if (fortran) {
     ReverseAxes(info, data.data(), items.data());
@@ -95,11 +109,13 @@ absl::StatusOr<Buffer> Decode(const ArrayInfo& info, bool big_endian, bool fortr
   if (big_endian) {
     const bool complex = info.type == kComplex64 || info.type == kComplex128;
     const int size = ItemSize(info.type) / (complex ? 2 : 1);
-    for (int64_t i = 0; i < items.size(); i += size) std::reverse(items.data() + i, items.data() + i + size);
+    for (int64_t i = 0; i < items.size(); i += size)
+      std::reverse(items.data() + i, items.data() + i + size);
   }
   if (Bits(info.type) != 4) return items;
   for (std::byte& item : items.bytes()) item &= std::byte{0xF};
-  NPUREF_ASSIGN_OR_RETURN(Buffer packed, Buffer::Allocate(ByteSize(info.type, items.size())));
+  NPUREF_ASSIGN_OR_RETURN(Buffer packed,
+                          Buffer::Allocate(ByteSize(info.type, items.size())));
   std::ranges::fill(packed.bytes(), std::byte{0});
   PackNibbles(OneRun(items.size()), items.data(), packed.data(), 0);
   return packed;
@@ -107,44 +123,58 @@ absl::StatusOr<Buffer> Decode(const ArrayInfo& info, bool big_endian, bool fortr
 
 absl::Status Read(const ArrayHints& hints, FileContents& contents) {
   const Bytes file = contents.file.bytes;
-  if (file.size() < 12) return Invalid("the header is cut short at ", file.size(), " bytes");
+  if (file.size() < 12)
+    return Invalid("the header is cut short at ", file.size(), " bytes");
   const int version = static_cast<int>(file[6]);
-  if (version < 1 || version > 3) return Invalid("npy version ", version, " is not 1, 2 or 3");
+  if (version < 1 || version > 3)
+    return Invalid("npy version ", version, " is not 1, 2 or 3");
   const size_t start = version == 1 ? 10 : 12;
   const uint64_t length = LittleEndian(file.subspan(8, start - 8));
   if (length > file.size() - start) {
-    return Invalid("the header is ", length, " bytes long, but the file has ", file.size());
+    return Invalid("the header is ", length, " bytes long, but the file has ",
+                   file.size());
   }
   const std::string_view header = AsText(file.subspan(start, length));
   const Bytes data = file.subspan(start + length);
   NPUREF_ASSIGN_OR_RETURN(std::string_view description, Value(header, "descr"));
-  NPUREF_ASSIGN_OR_RETURN(const std::string_view order, Value(header, "fortran_order"));
+  NPUREF_ASSIGN_OR_RETURN(const std::string_view order,
+                          Value(header, "fortran_order"));
   NPUREF_ASSIGN_OR_RETURN(const std::string_view shape, Value(header, "shape"));
-  if (order != "True" && order != "False") return Invalid("fortran_order is ", Quoted(order));
+  if (order != "True" && order != "False")
+    return Invalid("fortran_order is ", Quoted(order));
   const bool big_endian = description.starts_with('>');
   if (description.find_first_of("<>|=") == 0) description.remove_prefix(1);
   ArrayInfo info = {Stem(contents.path)};
   NPUREF_ASSIGN_OR_RETURN(info.type, TypeOf(description, hints.type));
   // Python 2 wrote (3L,).
-  NPUREF_ASSIGN_OR_RETURN(info.shape, Within("shape", ParseList(absl::StrReplaceAll(shape, {{"L", ""}}))));
+  NPUREF_ASSIGN_OR_RETURN(
+      info.shape,
+      Within("shape", ParseList(absl::StrReplaceAll(shape, {{"L", ""}}))));
   const bool nibbles = Bits(info.type) == 4;
-  NPUREF_RETURN_IF_ERROR(CheckByteSize({"", nibbles ? kUint8 : info.type, info.shape}, data.size()));
+  NPUREF_RETURN_IF_ERROR(CheckByteSize(
+      {"", nibbles ? kUint8 : info.type, info.shape}, data.size()));
   Payload payload = {data};
   const bool fortran = order == "True" && info.shape.size() > 1;
   if (big_endian || fortran || nibbles) {
-    payload.decode = [=](Bytes bytes) { return Decode(info, big_endian, fortran, bytes); };
+    payload.decode = [=](Bytes bytes) {
+      return Decode(info, big_endian, fortran, bytes);
+    };
   }
   return contents.Add(std::move(info), std::move(payload));
 }
 
-absl::StatusOr<std::string> Header(std::span<const ArrayInfo> arrays, const Metadata& /*metadata*/) {
+absl::StatusOr<std::string> Header(std::span<const ArrayInfo> arrays,
+                                   const Metadata& /*metadata*/) {
   const ArrayInfo& info = arrays[0];
-  std::string text = absl::StrCat("{'descr': '", ItemSize(info.type) == 1 ? "|" : "<", Description(info.type),
-                                  "', 'fortran_order': False, 'shape': (", absl::StrJoin(info.shape, ", "),
-                                  info.shape.size() == 1 ? "," : "", "), }");
+  std::string text = absl::StrCat(
+      "{'descr': '", ItemSize(info.type) == 1 ? "|" : "<",
+      Description(info.type), "', 'fortran_order': False, 'shape': (",
+      absl::StrJoin(info.shape, ", "), info.shape.size() == 1 ? "," : "",
+      "), }");
   constexpr int64_t kPrefix = 10;
   text.resize(RoundUp(kPrefix + std::ssize(text) + 1, 64) - kPrefix - 1, ' ');
-  return absl::StrCat(kMagic, LittleEndian(1, 2), LittleEndian(text.size() + 1, 2), text, "\n");
+  return absl::StrCat(kMagic, LittleEndian(1, 2),
+                      LittleEndian(text.size() + 1, 2), text, "\n");
 }
 
 absl::Status Write(const TensorView& array, OutputFile& file) {
@@ -164,6 +194,7 @@ bool Recognize(Bytes file) { return AsText(file).starts_with(kMagic); }
 
 }  // namespace
 
-const FileKind kNpyKind = {"npy", ".npy", false, Recognize, Read, Header, Write};
+const FileKind kNpyKind = {"npy", ".npy", false, Recognize,
+                           Read,  Header, Write};
 
 }  // namespace npuref

@@ -41,14 +41,16 @@ std::string FolderOf(const std::string& path) {
 
 std::string TemporaryBeside(const std::string& path) {
   static std::atomic<int> count = 0;
-  return absl::StrCat(FolderOf(path), "/.npuref-", getpid(), "-", count++, ".tmp");
+  return absl::StrCat(FolderOf(path), "/.npuref-", getpid(), "-", count++,
+                      ".tmp");
 }
 
 std::string HandleOf(int file) { return absl::StrCat("/proc/self/fd/", file); }
 
 absl::Status CheckReplaceable(const std::string& path) {
   struct stat info = {};
-  if (stat(path.c_str(), &info) != 0 || S_ISREG(info.st_mode)) return absl::OkStatus();
+  if (stat(path.c_str(), &info) != 0 || S_ISREG(info.st_mode))
+    return absl::OkStatus();
   return Invalid(path, ": cannot write: it exists and is not a regular file");
 }
 
@@ -67,7 +69,8 @@ absl::Status OutputFile::Open(const std::string& path) {
   std::error_code absent;
   target_ = fs::canonical(path, absent);
   if (absent) target_ = path;
-  file_ = open(FolderOf(target_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  file_ =
+      open(FolderOf(target_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (file_ < 0 || access(HandleOf(file_).c_str(), F_OK) != 0) {
     if (file_ >= 0) close(file_);
     const std::string name = TemporaryBeside(target_);
@@ -88,12 +91,14 @@ absl::Status OutputFile::Write(Bytes bytes) {
 absl::Status OutputFile::Commit() {
   if (temporary_.empty()) {
     const std::string name = TemporaryBeside(target_);
-    if (linkat(AT_FDCWD, HandleOf(file_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    if (linkat(AT_FDCWD, HandleOf(file_).c_str(), AT_FDCWD, name.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
       return Failure();
     }
     temporary_ = name;
   }
-  if (close(std::exchange(file_, -1)) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) {
+  if (close(std::exchange(file_, -1)) != 0 ||
+      rename(temporary_.c_str(), target_.c_str()) != 0) {
     return Failure();
   }
   temporary_.clear();
@@ -109,14 +114,16 @@ absl::Status WriteFile(const std::string& path, Bytes bytes) {
 
 bool StaysInFolder(const std::string& name) {
   const fs::path path = name;
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+  return !name.empty() && name.find('\0') == std::string::npos &&
+         path.is_relative() &&
          std::find(path.begin(), path.end(), "..") == path.end();
 }
 
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
   if (!stage_.empty()) fs::remove_all(stage_, ignored);
-  for (const fs::path& folder : std::views::reverse(created_)) rmdir(folder.c_str());
+  for (const fs::path& folder : std::views::reverse(created_))
+    rmdir(folder.c_str());
   if (lock_ >= 0) close(lock_);
 }
 
@@ -129,7 +136,8 @@ absl::Status OutputFolder::MakeFolders(const fs::path& path) {
     return absl::OkStatus();
   }
   const int error = errno == EEXIST ? ENOTDIR : errno;
-  return fs::is_directory(path, ignored) ? absl::OkStatus() : CannotWrite(path, error);
+  return fs::is_directory(path, ignored) ? absl::OkStatus()
+                                         : CannotWrite(path, error);
 }
 
 absl::Status OutputFolder::Open(const std::string& path) {
@@ -138,19 +146,23 @@ absl::Status OutputFolder::Open(const std::string& path) {
   lock_ = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (lock_ < 0) return CannotWrite(path, errno);
   if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return absl::UnavailableError(path + ": another run is writing to this folder");
+    return absl::UnavailableError(path +
+                                  ": another run is writing to this folder");
   }
   // Holding the lock, we know that any stage here was left by a killed run.
   stage_ = root_ / ".npuref-partial";
   std::error_code ignored;
   fs::remove_all(stage_, ignored);
-  return mkdir(stage_.c_str(), 0777) == 0 ? absl::OkStatus() : CannotWrite(path, errno);
+  return mkdir(stage_.c_str(), 0777) == 0 ? absl::OkStatus()
+                                          : CannotWrite(path, errno);
 }
 
 absl::Status OutputFolder::Write(const std::string& name, Bytes bytes) {
-  if (!StaysInFolder(name)) return Invalid(Quoted(name), " is not a name within a folder");
+  if (!StaysInFolder(name))
+    return Invalid(Quoted(name), " is not a name within a folder");
   const fs::path staged = stage_ / std::to_string(names_.size());
-  const int file = open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  const int file =
+      open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   if (file < 0) return CannotWrite(root_ / name, errno);
   int error = WriteAll(file, bytes);
   if (close(file) != 0 && error == 0) error = errno;
@@ -165,19 +177,22 @@ absl::Status OutputFolder::Commit(const std::set<std::string>& stale) {
     const fs::path target = root_ / name;
     NPUREF_RETURN_IF_ERROR(MakeFolders(target.parent_path()));
     NPUREF_RETURN_IF_ERROR(CheckReplaceable(target));
-    if (access(target.parent_path().c_str(), W_OK) != 0) return CannotWrite(target, errno);
+    if (access(target.parent_path().c_str(), W_OK) != 0)
+      return CannotWrite(target, errno);
   }
   if (!names_.empty()) unlink((root_ / names_.back()).c_str());
   std::set<std::string> gone = stale;
   for (const std::string& name : names_) gone.erase(name);
   for (size_t i = 0; i < names_.size(); ++i) {
     const fs::path target = root_ / names_[i];
-    if (rename((stage_ / std::to_string(i)).c_str(), target.c_str()) != 0) return CannotWrite(target, errno);
+    if (rename((stage_ / std::to_string(i)).c_str(), target.c_str()) != 0)
+      return CannotWrite(target, errno);
   }
   for (const std::string& name : gone) {
     if (!StaysInFolder(name) || unlink((root_ / name).c_str()) != 0) continue;
     fs::path folder = fs::path(name).parent_path();
-    while (!folder.empty() && rmdir((root_ / folder).c_str()) == 0) folder = folder.parent_path();
+    while (!folder.empty() && rmdir((root_ / folder).c_str()) == 0)
+      folder = folder.parent_path();
   }
   created_.clear();
   return absl::OkStatus();

@@ -1,4 +1,5 @@
-// Output that appears whole or not at all. An error names the path and the cause.
+// Output that appears whole or not at all. An error names the path and the
+// cause.
 
 #ifndef NPUREF_SERIALIZATION_OUTPUT_FILE_H_
 #define NPUREF_SERIALIZATION_OUTPUT_FILE_H_

@@ -26,12 +26,16 @@ struct SharedTensor {
 };
 
 // Reads "FILE" or "FILE:NAME" as the storage of the layout that `make_layout`
-// gives for a type and a logical shape. Here the hinted shape is the logical one.
-// A blocked format needs it, because the file knows only the stored shape.
-absl::StatusOr<SharedTensor> ReadTensor(std::string_view path, const ArrayHints& hints,
-                                        absl::FunctionRef<absl::StatusOr<Layout>(DataType, const Shape&)> make_layout);
+// gives for a type and a logical shape. Here the hinted shape is the logical
+// one. A blocked format needs it, because the file knows only the stored shape.
+absl::StatusOr<SharedTensor> ReadTensor(
+    std::string_view path, const ArrayHints& hints,
+    absl::FunctionRef<absl::StatusOr<Layout>(DataType, const Shape&)>
+        make_layout);
 
-absl::StatusOr<SharedTensor> ReadTensor(std::string_view path, const ArrayHints& hints = {}, const Storage& storage = {});
+absl::StatusOr<SharedTensor> ReadTensor(std::string_view path,
+                                        const ArrayHints& hints = {},
+                                        const Storage& storage = {});
 
 // The keys "format", "origin_format" and the format options.
 const std::vector<std::string_view>& StorageKeys();

@@ -35,8 +35,8 @@ struct Array {
 
 using Metadata = std::map<std::string, std::string>;
 
-// What a file may lack. A .bin needs both. A .npy needs the type if numpy has no
-// name for it.
+// What a file may lack. A .bin needs both. A .npy needs the type if numpy has
+// no name for it.
 struct ArrayHints {
   std::optional<DataType> type;
   std::optional<Shape> shape;
@@ -45,8 +45,10 @@ struct ArrayHints {
 // A mapped file. Its data is read only when it is used.
 class TensorFile {
  public:
-  // A path that ends in .bin is raw. Any other file's kind is told from its content.
-  static absl::StatusOr<TensorFile> Open(const std::string& path, const ArrayHints& hints = {});
+  // A path that ends in .bin is raw. Any other file's kind is told from its
+  // content.
+  static absl::StatusOr<TensorFile> Open(const std::string& path,
+                                         const ArrayHints& hints = {});
 
   // "raw", "npy" or "safetensors".
   std::string_view kind() const;
@@ -74,11 +76,13 @@ struct ArrayPath {
 };
 
 // Reads "FILE" or "FILE:NAME". Fails if the array is not of the hinted type.
-absl::StatusOr<Array> ReadArray(std::string_view path, const ArrayHints& hints = {});
+absl::StatusOr<Array> ReadArray(std::string_view path,
+                                const ArrayHints& hints = {});
 
 // Writes a file of the kind that its extension names, whole or not at all. It
 // asks `make` for one array at a time, which must be as its ArrayInfo says.
-absl::Status WriteArrays(const std::string& path, std::span<const ArrayInfo> arrays,
+absl::Status WriteArrays(const std::string& path,
+                         std::span<const ArrayInfo> arrays,
                          absl::FunctionRef<absl::StatusOr<Array>(size_t)> make,
                          const Metadata& metadata = {});
 

@@ -1,1 +1,14 @@
-# Build rules and maintenance tools.
+load(":rules.bzl", "npuref_binary")
+
+npuref_binary(
+    name = "draw_formats",
+    srcs = ["draw_formats.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base",
+        "//layout",
+        "//serialization",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)

@@ -27,7 +27,7 @@ def npuref_core_library(name, **kwargs):
 def npuref_binary(name, **kwargs):
     cc_binary(name = name, copts = _COPTS, **kwargs)
 
-def npuref_test(name, deps = [], size = "small", **kwargs):
+def npuref_test(name, deps = [], size = "medium", **kwargs):
     """A GoogleTest program. Tests build at -O1, which halves their compile time."""
     cc_test(
         name = name,

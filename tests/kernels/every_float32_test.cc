@@ -14,10 +14,12 @@ namespace {
 // result too. So the oracle is asked only where a bisection needs it.
 void Expect(const Cast& cast, uint32_t first, std::span<uint16_t> want) {
   const auto at = [&](size_t i) {
-    return static_cast<uint16_t>(oracle::Cast(cast.from, cast.to, first + i, cast.options));
+    return static_cast<uint16_t>(
+        oracle::Cast(cast.from, cast.to, first + i, cast.options));
   };
   const uint16_t low = at(0);
-  if (low == at(want.size() - 1)) return std::fill(want.begin(), want.end(), low);
+  if (low == at(want.size() - 1))
+    return std::fill(want.begin(), want.end(), low);
   Expect(cast, first, want.first(want.size() / 2));
   Expect(cast, first + want.size() / 2, want.subspan(want.size() / 2));
 }
@@ -31,12 +33,15 @@ TEST(EveryFloat32Test, MatchesTheOracle) {
     std::iota(sources.begin(), sources.end(), first);
     for (const DataType to : {DataType::kFloat16, DataType::kBFloat16}) {
       for (int mode = 0; mode < 6; ++mode) {
-        const Cast cast = {DataType::kFloat32, to, {static_cast<Rounding>(mode)}};
+        const Cast cast = {
+            DataType::kFloat32, to, {static_cast<Rounding>(mode)}};
         Expect(cast, first, want);
         for (const std::string& target : SimdTargets()) {
           ASSERT_OK(UseSimdTarget(target));
-          CastElements(cast, BytesOf(sources).data(), kChunk, reinterpret_cast<std::byte*>(got.data()));
-          ASSERT_TRUE(got == want) << Name(to) << " mode " << mode << " on " << target << " from " << std::hex << first;
+          CastElements(cast, BytesOf(sources).data(), kChunk,
+                       reinterpret_cast<std::byte*>(got.data()));
+          ASSERT_TRUE(got == want) << Name(to) << " mode " << mode << " on "
+                                   << target << " from " << std::hex << first;
         }
       }
     }

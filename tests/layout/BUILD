@@ -1,15 +1,26 @@
 load("//tools:rules.bzl", "npuref_test")
 
-[
-    npuref_test(
-        name = name,
-        size = "medium",
-        srcs = [name + ".cc"],
-        deps = [
-            "//layout",
-            "//tests/oracle",
-            "//tests/support",
-        ],
-    )
-    for name in ["plan_test"]
+DEPS = [
+    "//layout",
+    "//tests/oracle",
+    "//tests/support",
 ]
+
+npuref_test(
+    name = "format_test",
+    srcs = ["format_test.cc"],
+    deps = DEPS,
+)
+
+npuref_test(
+    name = "plan_test",
+    srcs = ["plan_test.cc"],
+    deps = DEPS,
+)
+
+npuref_test(
+    name = "huge_test",
+    srcs = ["huge_test.cc"],
+    tags = ["manual"],
+    deps = DEPS,
+)

@@ -30,14 +30,18 @@ struct Side {
 
 // Checks every byte of the destination, which starts out as noise, as does the
 // source's padding. A window of `size` is moved, by default everything.
-void Check(const Side& src, const Side& dst, CastOptions options = {}, ThreadPool* pool = nullptr,
-           const Shape& src_start = {}, const Shape& dst_start = {}, Shape size = {}) {
+void Check(const Side& src, const Side& dst, CastOptions options = {},
+           ThreadPool* pool = nullptr, const Shape& src_start = {},
+           const Shape& dst_start = {}, Shape size = {}) {
   Layout from = src.Make();
   Layout to = dst.Make();
-  SCOPED_TRACE(from.ToString() + " to " + to.ToString() + ", origin " + src.storage.origin +
-               ", window " + ToString(size) + ToString(src_start) + ToString(dst_start));
-  const oracle::Placement read = oracle::Place(src.type, src.shape, src.storage);
-  const oracle::Placement written = oracle::Place(dst.type, dst.shape, dst.storage);
+  SCOPED_TRACE(from.ToString() + " to " + to.ToString() + ", origin " +
+               src.storage.origin + ", window " + ToString(size) +
+               ToString(src_start) + ToString(dst_start));
+  const oracle::Placement read =
+      oracle::Place(src.type, src.shape, src.storage);
+  const oracle::Placement written =
+      oracle::Place(dst.type, dst.shape, dst.storage);
   ASSERT_EQ(from.storage_shape(), read.storage_shape);
   ASSERT_EQ(to.storage_shape(), written.storage_shape);
   if (size.empty()) {
@@ -64,7 +68,8 @@ void Check(const Side& src, const Side& dst, CastOptions options = {}, ThreadPoo
       std::memcpy(&want[target * 16], &in.bytes()[source * 16], 16);
     } else {
       const uint64_t bits = oracle::Get(src.type, in.bytes(), source);
-      oracle::Put(dst.type, want, target, oracle::Cast(src.type, dst.type, bits, options));
+      oracle::Put(dst.type, want, target,
+                  oracle::Cast(src.type, dst.type, bits, options));
     }
   }
   const Plan plan = Plan::Make(from, to, options).value();
@@ -72,21 +77,24 @@ void Check(const Side& src, const Side& dst, CastOptions options = {}, ThreadPoo
   ASSERT_TRUE(SameBytes(out.bytes(), want)) << plan.Explain();
 }
 
-void CheckBothWays(DataType type, const Shape& shape, const Storage& a, const Storage& b, ThreadPool* pool = nullptr) {
+void CheckBothWays(DataType type, const Shape& shape, const Storage& a,
+                   const Storage& b, ThreadPool* pool = nullptr) {
   Check({type, shape, a}, {type, shape, b}, {}, pool);
   Check({type, shape, b}, {type, shape, a}, {}, pool);
 }
 
 DataType AnyWidth(Random& random) {
-  return random.Pick({kInt4, kInt8, kFloat16, kFloat16, kFloat32, kFloat64, kComplex128});
+  return random.Pick(
+      {kInt4, kInt8, kFloat16, kFloat16, kFloat32, kFloat64, kComplex128});
 }
 
 Shape AnyShape(Random& random, int rank) {
   while (true) {
     Shape shape;
     for (int axis = 0; axis < rank; ++axis) {
-      shape.push_back(random.Pick<int64_t>({1, 1, 2, 3, random.Between(4, 9), 16, 32,
-                                            random.Between(10, 40), random.Between(41, 150)}));
+      shape.push_back(random.Pick<int64_t>({1, 1, 2, 3, random.Between(4, 9),
+                                            16, 32, random.Between(10, 40),
+                                            random.Between(41, 150)}));
     }
     if (ElementCount(shape) <= 6000) return shape;
   }
@@ -104,22 +112,31 @@ int64_t AnyDivisor(Random& random, int64_t n) {
 }
 
 // Any format and options that can store the tensor in moderate space.
-Storage AnyStorage(Random& random, DataType type, const Shape& shape, const std::string& origin) {
+Storage AnyStorage(Random& random, DataType type, const Shape& shape,
+                   const std::string& origin) {
   while (true) {
     Storage storage = {AnyOrigin(random, shape.size()), origin};
     if (random.OneIn(3)) {
-      storage.format = random.Pick({"FRACTAL_NZ", "FRACTAL_ZZ", "FRACTAL_ZN", "FRACTAL_NZ_C0_2", "FRACTAL_NZ_C0_8", "ND_RNN_BIAS"});
+      storage.format =
+          random.Pick({"FRACTAL_NZ", "FRACTAL_ZZ", "FRACTAL_ZN",
+                       "FRACTAL_NZ_C0_2", "FRACTAL_NZ_C0_8", "ND_RNN_BIAS"});
     } else if (shape.size() == 4 && !random.OneIn(4)) {
-      storage.format = random.Pick({"NC1HWC0", "NC1HWC0_C04", "FRACTAL_Z", "FRACTAL_Z", "FRACTAL_Z_C04", "C1HWNCoC0"});
+      storage.format = random.Pick({"NC1HWC0", "NC1HWC0_C04", "FRACTAL_Z",
+                                    "FRACTAL_Z", "FRACTAL_Z_C04", "C1HWNCoC0"});
     } else if (shape.size() == 5 && !random.OneIn(4)) {
-      storage.format = random.Pick({"NDC1HWC0", "FRACTAL_Z_3D", "FRACTAL_Z_3D_TRANSPOSE"});
+      storage.format =
+          random.Pick({"NDC1HWC0", "FRACTAL_Z_3D", "FRACTAL_Z_3D_TRANSPOSE"});
     }
     FormatOptions& options = storage.options;
     if (random.OneIn(4)) options.c0 = int64_t{1} << random.Between(0, 6);
-    if (storage.format == "FRACTAL_ZZ" && random.OneIn(2)) options.h0 = random.Between(1, 20);
-    if (storage.format == "ND_RNN_BIAS") options.hidden_size = AnyDivisor(random, shape.back());
-    if ((storage.format == "FRACTAL_Z" || storage.format == "FRACTAL_Z_3D") && random.OneIn(2)) {
-      options.groups = AnyDivisor(random, shape[static_cast<int>(origin.find('N'))]);
+    if (storage.format == "FRACTAL_ZZ" && random.OneIn(2))
+      options.h0 = random.Between(1, 20);
+    if (storage.format == "ND_RNN_BIAS")
+      options.hidden_size = AnyDivisor(random, shape.back());
+    if ((storage.format == "FRACTAL_Z" || storage.format == "FRACTAL_Z_3D") &&
+        random.OneIn(2)) {
+      options.groups =
+          AnyDivisor(random, shape[static_cast<int>(origin.find('N'))]);
     }
     const absl::StatusOr<Layout> layout = Layout::Make(type, shape, storage);
     if (layout.ok() && layout->byte_size() < 1 << 20) return storage;
@@ -130,7 +147,8 @@ std::pair<Side, Side> AnyPair(Random& random, DataType from, DataType to) {
   const int rank = random.Pick({1, 2, 2, 3, 4, 4, 4, 4, 5, 5});
   const Shape shape = AnyShape(random, rank);
   const std::string origin = AnyOrigin(random, rank);
-  return {{from, shape, AnyStorage(random, from, shape, origin)}, {to, shape, AnyStorage(random, to, shape, origin)}};
+  return {{from, shape, AnyStorage(random, from, shape, origin)},
+          {to, shape, AnyStorage(random, to, shape, origin)}};
 }
 
 TEST_P(PlanTest, MovesAnyFormatToAnyOther) {
@@ -144,11 +162,14 @@ TEST_P(PlanTest, MovesAnyFormatToAnyOther) {
 
 TEST_P(PlanTest, CastsInTheSamePass) {
   Random random(2);
-  const auto any_type = [&] { return kTypes[random.Between(0, static_cast<int>(kBool))].type; };
+  const auto any_type = [&] {
+    return kTypes[random.Between(0, static_cast<int>(kBool))].type;
+  };
   for (int i = 0; i < 1000 && !HasFailure(); ++i) {
     const DataType from = any_type();
     const auto [src, dst] = AnyPair(random, from, any_type());
-    Check(src, dst, {static_cast<Rounding>(random.Between(0, 5)), random.OneIn(2)});
+    Check(src, dst,
+          {static_cast<Rounding>(random.Between(0, 5)), random.OneIn(2)});
   }
 }
 
@@ -156,7 +177,8 @@ TEST_P(PlanTest, MovesAWindowAndTouchesNothingElse) {
   Random random(3);
   for (int i = 0; i < 1500 && !HasFailure(); ++i) {
     const DataType type = AnyWidth(random);
-    const auto [src, dst] = AnyPair(random, type, Bits(type) < 128 && random.OneIn(4) ? kFloat32 : type);
+    const auto [src, dst] = AnyPair(
+        random, type, Bits(type) < 128 && random.OneIn(4) ? kFloat32 : type);
     Shape size;
     Shape from;
     Shape to;
@@ -173,7 +195,8 @@ TEST_P(PlanTest, TransposesEverySmallRectangle) {
   for (const DataType type : {kInt8, kFloat16, kFloat32, kFloat64}) {
     for (int64_t rows = 1; rows <= 35; ++rows) {
       for (int64_t columns = 1; columns <= 35 && !HasFailure(); ++columns) {
-        Check({type, {1, rows, 1, columns}, {"NCHW", "NCHW"}}, {type, {1, rows, 1, columns}, {"NHWC", "NCHW"}});
+        Check({type, {1, rows, 1, columns}, {"NCHW", "NCHW"}},
+              {type, {1, rows, 1, columns}, {"NHWC", "NCHW"}});
       }
     }
   }
@@ -185,36 +208,46 @@ TEST_P(PlanTest, PadsEachPartAndGateOfRecurrentWeights) {
     const int64_t input = random.Between(1, 40);
     const int64_t hidden = random.Between(1, 40);
     const DataType type = AnyWidth(random);
-    CheckBothWays(type, {4 * hidden, input + hidden, 1, 1}, {"NCHW", "NCHW"}, {"FRACTAL_ZN_LSTM", "NCHW"});
-    CheckBothWays(type, {2, random.Pick({input, hidden, input + hidden}), random.Between(1, 4) * hidden},
-                  {random.Pick({"ND", "FRACTAL_NZ"})},
-                  {"FRACTAL_ZN_RNN", "ND", {.input_size = input, .hidden_size = hidden}});
+    CheckBothWays(type, {4 * hidden, input + hidden, 1, 1}, {"NCHW", "NCHW"},
+                  {"FRACTAL_ZN_LSTM", "NCHW"});
+    CheckBothWays(
+        type,
+        {2, random.Pick({input, hidden, input + hidden}),
+         random.Between(1, 4) * hidden},
+        {random.Pick({"ND", "FRACTAL_NZ"})},
+        {"FRACTAL_ZN_RNN", "ND", {.input_size = input, .hidden_size = hidden}});
   }
 }
 
 TEST_P(PlanTest, GivesTheSameBytesOnAnyNumberOfThreads) {
   for (const int threads : {1, 2, 7}) {
     ThreadPool pool(threads);
-    CheckBothWays(kFloat32, {3, 37, 50, 51}, {"NCHW", "NCHW"}, {"NC1HWC0", "NCHW"}, &pool);
+    CheckBothWays(kFloat32, {3, 37, 50, 51}, {"NCHW", "NCHW"},
+                  {"NC1HWC0", "NCHW"}, &pool);
     CheckBothWays(kInt4, {701, 1001}, {"ND"}, {"FRACTAL_ZN"}, &pool);
-    CheckBothWays(kFloat16, {1000, 1, 5, 5}, {"NCHW", "NCHW"}, {"FRACTAL_Z", "NCHW", {.groups = 1000}}, &pool);
+    CheckBothWays(kFloat16, {1000, 1, 5, 5}, {"NCHW", "NCHW"},
+                  {"FRACTAL_Z", "NCHW", {.groups = 1000}}, &pool);
   }
 }
 
 TEST_P(PlanTest, StreamsLargeOutputsPastTheCache) {
   ThreadPool pool(2);
-  CheckBothWays(kFloat64, {1501, 1475}, {"ND"}, {"FRACTAL_NZ", "ND", {.c0 = 4}}, &pool);
-  Check({kFloat32, {2, 3, 401, 401}, {"NCHW", "NCHW"}}, {kFloat32, {2, 3, 401, 401}, {"NC1HWC0", "NCHW"}});
+  CheckBothWays(kFloat64, {1501, 1475}, {"ND"}, {"FRACTAL_NZ", "ND", {.c0 = 4}},
+                &pool);
+  Check({kFloat32, {2, 3, 401, 401}, {"NCHW", "NCHW"}},
+        {kFloat32, {2, 3, 401, 401}, {"NC1HWC0", "NCHW"}});
 }
 
 TEST_P(PlanTest, IgnoresTheCallersRoundingMode) {
   const std::vector<float> values(64, 1.0F + 0x1p-12F);
-  const TensorRef src = TensorRef::Of({kFloat32, {64}, BytesOf(values).data()}).value();
+  const TensorRef src =
+      TensorRef::Of({kFloat32, {64}, BytesOf(values).data()}).value();
   std::fesetround(FE_UPWARD);
   const Tensor half = ToPlain(src, kFloat16).value();
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
   std::fesetround(FE_TONEAREST);
-  EXPECT_EQ(ValuesOf<uint16_t>(half.bytes()), std::vector<uint16_t>(64, 0x3C00));
+  EXPECT_EQ(ValuesOf<uint16_t>(half.bytes()),
+            std::vector<uint16_t>(64, 0x3C00));
 }
 
 TEST(LayoutPropertyTest, LocatesEveryElementAndKnowsPadding) {
@@ -222,16 +255,22 @@ TEST(LayoutPropertyTest, LocatesEveryElementAndKnowsPadding) {
   for (int i = 0; i < 300; ++i) {
     const Side side = AnyPair(random, kFloat64, kFloat64).first;
     const Layout layout = side.Make();
-    const std::vector<int64_t> offsets = oracle::Place(side.type, side.shape, side.storage).offsets;
-    std::vector<std::optional<Shape>> held(ElementCount(layout.storage_shape()));
+    const std::vector<int64_t> offsets =
+        oracle::Place(side.type, side.shape, side.storage).offsets;
+    std::vector<std::optional<Shape>> held(
+        ElementCount(layout.storage_shape()));
     for (int64_t index = 0; index < std::ssize(offsets); ++index) {
       held[offsets[index]] = Unravel(index, side.shape);
-      ASSERT_EQ(layout.Offset(*held[offsets[index]]).value(), offsets[index]) << layout.ToString();
+      ASSERT_EQ(layout.Offset(*held[offsets[index]]).value(), offsets[index])
+          << layout.ToString();
     }
     const Tensor fresh = Tensor::Allocate(layout).value();
     for (int64_t offset = 0; offset < std::ssize(held); ++offset) {
-      ASSERT_EQ(layout.Coordinate(offset), held[offset]) << layout.ToString() << " at " << offset;
-      ASSERT_TRUE(held[offset] || oracle::Get(kFloat64, fresh.bytes(), offset) == 0) << layout.ToString();
+      ASSERT_EQ(layout.Coordinate(offset), held[offset])
+          << layout.ToString() << " at " << offset;
+      ASSERT_TRUE(held[offset] ||
+                  oracle::Get(kFloat64, fresh.bytes(), offset) == 0)
+          << layout.ToString();
     }
   }
 }
@@ -239,8 +278,10 @@ TEST(LayoutPropertyTest, LocatesEveryElementAndKnowsPadding) {
 TEST(PlanShapeTest, StepsDoNotGrowWithTheGroups) {
   for (const int64_t channels : {1, 3}) {
     const auto steps = [&](int64_t groups) {
-      const Conversion conversion = {"NCHW", "FRACTAL_Z", "", {.groups = groups}};
-      const auto [src, dst] = conversion.Resolve(kFloat16, {groups, channels, 5, 5}).value();
+      const Conversion conversion = {
+          "NCHW", "FRACTAL_Z", "", {.groups = groups}};
+      const auto [src, dst] =
+          conversion.Resolve(kFloat16, {groups, channels, 5, 5}).value();
       return Plan::Make(src, dst)->program().steps.size();
     };
     EXPECT_EQ(steps(960), steps(32));
@@ -249,11 +290,13 @@ TEST(PlanShapeTest, StepsDoNotGrowWithTheGroups) {
 }
 
 TEST(PlanShapeTest, EmptyTensorsNeedNoMemory) {
-  for (const char* format : {"NHWC", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ", "C1HWNCoC0"}) {
+  for (const char* format :
+       {"NHWC", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ", "C1HWNCoC0"}) {
     for (int axis = 0; axis < 4; ++axis) {
       Shape shape(4, 3);
       shape[axis] = 0;
-      const auto [src, dst] = Conversion{"NCHW", format}.Resolve(kInt4, shape).value();
+      const auto [src, dst] =
+          Conversion{"NCHW", format}.Resolve(kInt4, shape).value();
       EXPECT_EQ(dst.byte_size(), 0);
       ASSERT_OK(Plan::Make(src, dst)->Run({}, {}));
       ASSERT_OK(Plan::Make(dst, src)->Run({}, {}));
@@ -265,10 +308,14 @@ TEST(PlanShapeTest, RefusesWhatItCannotDo) {
   const Layout layout = Layout::Make(kInt8, {4}).value();
   ByteVector bytes(8);
   const MutableBytes all(bytes);
-  EXPECT_ERROR(Plan::Make(layout, *Layout::Make(kInt8, {5})), "shapes [4] and [5] differ");
-  EXPECT_ERROR(Plan::Make(layout, *Layout::Make(kQint8, {4})), "qint8 is only moved");
-  EXPECT_ERROR(Plan::Make(layout, layout)->Run(all.first(3), all.last(4)), "have 3 and 4");
-  EXPECT_ERROR(Plan::Make(layout, layout)->Run(all.first(4), all.subspan(3, 4)), "overlap");
+  EXPECT_ERROR(Plan::Make(layout, *Layout::Make(kInt8, {5})),
+               "shapes [4] and [5] differ");
+  EXPECT_ERROR(Plan::Make(layout, *Layout::Make(kQint8, {4})),
+               "qint8 is only moved");
+  EXPECT_ERROR(Plan::Make(layout, layout)->Run(all.first(3), all.last(4)),
+               "have 3 and 4");
+  EXPECT_ERROR(Plan::Make(layout, layout)->Run(all.first(4), all.subspan(3, 4)),
+               "overlap");
 }
 
 }  // namespace

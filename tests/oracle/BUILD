@@ -6,7 +6,6 @@ npuref_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//benchmarks:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

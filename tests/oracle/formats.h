@@ -27,7 +27,8 @@ Placement Place(DataType type, const Shape& shape, const Storage& storage);
 
 // The bits of an element that has at most 64.
 uint64_t Get(DataType type, std::span<const std::byte> data, int64_t index);
-void Put(DataType type, std::span<std::byte> data, int64_t index, uint64_t bits);
+void Put(DataType type, std::span<std::byte> data, int64_t index,
+         uint64_t bits);
 
 }  // namespace npuref::oracle
 

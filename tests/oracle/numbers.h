@@ -15,7 +15,8 @@ using Real = long double;
 
 Real Decode(DataType type, uint64_t bits);
 uint64_t Encode(DataType type, Real value, CastOptions options = {});
-uint64_t Cast(DataType from, DataType to, uint64_t bits, CastOptions options = {});
+uint64_t Cast(DataType from, DataType to, uint64_t bits,
+              CastOptions options = {});
 
 }  // namespace npuref::oracle
 

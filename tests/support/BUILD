@@ -3,12 +3,13 @@ load("//tools:rules.bzl", "npuref_library")
 npuref_library(
     name = "support",
     testonly = True,
-    srcs = ["support.cc"],
-    hdrs = ["support.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//base",
         "//layout",
+        "//tests/oracle",
         "@googletest//:gtest",
     ],
 )

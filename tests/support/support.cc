@@ -17,7 +17,8 @@ void PrintTo(const Shape& shape, std::ostream* out) { *out << ToString(shape); }
 
 ::testing::AssertionResult SameBytes(Bytes got, Bytes want) {
   if (got.size() != want.size()) {
-    return ::testing::AssertionFailure() << got.size() << " bytes, not " << want.size();
+    return ::testing::AssertionFailure()
+           << got.size() << " bytes, not " << want.size();
   }
   const auto [g, w] = std::ranges::mismatch(got, want);
   if (g == got.end()) return ::testing::AssertionSuccess();
@@ -38,7 +39,8 @@ ByteVector Random::Fill(int64_t size) {
 GuardedBuffer::GuardedBuffer(Bytes content) {
   const int64_t page = sysconf(_SC_PAGESIZE);
   const size_t usable = RoundUp(std::ssize(content), page);
-  void* start = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = mmap(nullptr, usable + 2 * page, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mapping_ = {static_cast<std::byte*>(start), usable + 2 * page};
   mprotect(mapping_.data() + page, usable, PROT_READ | PROT_WRITE);
   bytes_ = mapping_.subspan(page + usable - content.size(), content.size());
@@ -51,7 +53,8 @@ Folder::Folder() : path_(::testing::TempDir() + "XXXXXX") {
   EXPECT_NE(mkdtemp(path_.data()), nullptr);
 }
 
-std::string Folder::Write(const std::string& name, const std::string& content) const {
+std::string Folder::Write(const std::string& name,
+                          const std::string& content) const {
   const std::filesystem::path path = *this / name;
   std::filesystem::create_directories(path.parent_path());
   std::ofstream(path, std::ios::binary) << content;
@@ -59,7 +62,8 @@ std::string Folder::Write(const std::string& name, const std::string& content) c
 }
 
 std::string Folder::Write(const std::string& name, Bytes content) const {
-  return Write(name, std::string(reinterpret_cast<const char*>(content.data()), content.size()));
+  return Write(name, std::string(reinterpret_cast<const char*>(content.data()),
+                                 content.size()));
 }
 
 std::string Folder::Read(const std::string& name) const {
@@ -72,7 +76,8 @@ std::string Folder::Read(const std::string& name) const {
 
 std::vector<std::string> Folder::List() const {
   std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(path_)) {
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(path_)) {
     names.push_back(entry.path().lexically_relative(path_));
   }
   std::ranges::sort(names);

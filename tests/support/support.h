@@ -28,7 +28,9 @@ using ByteVector = std::vector<std::byte>;
 
 void PrintTo(const Shape& shape, std::ostream* out);
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline const absl::Status& StatusOf(const absl::Status& status) {
+  return status;
+}
 template <typename T>
 const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
@@ -41,7 +43,8 @@ std::string Message(const Result& result) {
 }
 
 #define ASSERT_OK(...) ASSERT_EQ(Message(__VA_ARGS__), "OK")
-#define EXPECT_ERROR(result, part) EXPECT_THAT(Message(result), ::testing::HasSubstr(part))
+#define EXPECT_ERROR(result, part) \
+  EXPECT_THAT(Message(result), ::testing::HasSubstr(part))
 
 // Names the first byte that differs, rather than printing both.
 ::testing::AssertionResult SameBytes(Bytes got, Bytes want);
@@ -109,7 +112,9 @@ class Folder {
  public:
   Folder();
 
-  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
+  std::string operator/(const std::string& name) const {
+    return path_ + "/" + name;
+  }
   // Returns the file's path.
   std::string Write(const std::string& name, const std::string& content) const;
   std::string Write(const std::string& name, Bytes content) const;

@@ -1,0 +1,16 @@
+load("//tools:rules.bzl", "npuref_test")
+
+npuref_test(
+    name = "cli_test",
+    srcs = ["cli_test.cc"],
+    data = [
+        "//:manual",
+        "//cli:npuref",
+        "//examples:cases",
+        "//tools:draw_formats",
+    ],
+    deps = [
+        "//serialization",
+        "//tests/support",
+    ],
+)

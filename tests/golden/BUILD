@@ -1,0 +1,29 @@
+load("//tools:rules.bzl", "npuref_library", "npuref_test")
+
+npuref_library(
+    name = "golden_folder",
+    testonly = True,
+    hdrs = ["golden_folder.h"],
+    deps = [
+        "//golden",
+        "//tests/support",
+    ],
+)
+
+npuref_test(
+    name = "golden_test",
+    srcs = ["golden_test.cc"],
+    data = glob(["frozen_v1/**"]),
+    deps = [":golden_folder"],
+)
+
+npuref_test(
+    name = "calibrate_test",
+    srcs = ["calibrate_test.cc"],
+    data = ["//tests/ops:captures"],
+    shard_count = 2,
+    deps = [
+        "//golden",
+        "//tests/support",
+    ],
+)

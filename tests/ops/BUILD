@@ -1,0 +1,39 @@
+load("//tools:rules.bzl", "npuref_test")
+
+DEPS = [
+    "//ops",
+    "//tests/oracle",
+    "//tests/support",
+]
+
+filegroup(
+    name = "captures",
+    srcs = glob(["captures/*.safetensors"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
+npuref_test(
+    name = "units_test",
+    srcs = ["units_test.cc"],
+    data = [":captures"],
+    deps = DEPS + ["//serialization"],
+)
+
+npuref_test(
+    name = "memory_test",
+    srcs = ["memory_test.cc"],
+    tags = ["no_sanitizers"],
+    deps = DEPS,
+)
+
+[
+    npuref_test(
+        name = name,
+        srcs = [name + ".cc"],
+        deps = DEPS,
+    )
+    for name in [
+        "matmul_test",
+        "quantized_test",
+    ]
+]

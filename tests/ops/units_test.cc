@@ -1,0 +1,235 @@
+// Each unit against the integer oracle, and against a real matrix unit.
+
+#include <xmmintrin.h>
+
+#include <cfenv>
+#include <cmath>
+#include <filesystem>
+
+#include "npuref/ops/matmul.h"
+#include "npuref/serialization/stored_tensor.h"
+#include "npuref/tests/oracle/units.h"
+#include "npuref/tests/support/tensors.h"
+
+namespace npuref {
+namespace {
+
+using enum DataType;
+using oracle::Real;
+using Sum = std::function<Real(Real, std::span<const oracle::Product>)>;
+
+NPUREF_SUITE_ON_EVERY_TARGET(UnitTest);
+
+struct Problem {
+  Tensor a;
+  Tensor b;
+  Tensor bias;
+};
+
+// Ordinary values, or wide ones, with cancellation, zeros, infinities and NaN
+// mixed in.
+Problem AnyProblem(Random& random, DataType a_type, DataType b_type) {
+  const int64_t m = random.Between(1, 8);
+  const int64_t n = random.Pick<int64_t>({1, 7, 17, 67});
+  const int64_t k =
+      random.OneIn(12) ? random.Between(257, 600) : random.Between(0, 70);
+  const int reach = random.Pick({1, 1, 4, 14, 35, 150});
+  const int center = random.Pick({0, 0, 0, -12, -66, 60});
+  const int zeros = random.Pick({2, 8, 1000});
+  const int specials = random.Pick({100, 1 << 30, 1 << 30, 1 << 30});
+  const auto next = [&]() -> Real {
+    const Real sign = random.OneIn(2) ? 1 : -1;
+    if (random.OneIn(specials))
+      return sign * (random.OneIn(3) ? NAN : INFINITY);
+    if (random.OneIn(zeros)) return sign * 0;
+    const int bits = random.Pick({1, 3, 24, 24});
+    return sign *
+           std::ldexp(
+               static_cast<Real>(random.Between(1, 1 << bits)),
+               static_cast<int>(center + random.Between(-reach, reach)) - bits);
+  };
+  Reals a(m * k);
+  Reals b(k * n);
+  for (Reals* values : {&a, &b}) std::ranges::generate(*values, next);
+  for (int64_t pairs = k < 2 || random.OneIn(2) ? 0 : k; pairs > 0;
+       pairs -= 2) {
+    const int64_t from = random.Between(0, k - 1);
+    const int64_t to = random.Between(0, k - 1);
+    for (int64_t i = 0; i < m; ++i) a[i * k + to] = -a[i * k + from];
+    for (int64_t j = 0; j < n; ++j) b[to * n + j] = b[from * n + j];
+  }
+  return {TensorOf(a_type, {m, k}, a), TensorOf(b_type, {k, n}, b),
+          TensorOf(kFloat32, {n}, [&] { return next() * next(); })};
+}
+
+void CheckOnEveryTarget(const Problem& problem, const std::string& unit,
+                        const Sum& sum, DataType out_type = kFloat32) {
+  const Reals a = RealsOf(problem.a.ref());
+  const Reals b = RealsOf(problem.b.ref());
+  const Reals bias = RealsOf(problem.bias.ref());
+  const int64_t k = problem.a.layout().shape()[1];
+  const int64_t n = std::ssize(bias);
+  int64_t index = 0;
+  const Tensor want =
+      TensorOf(out_type, {problem.a.layout().shape()[0], n}, [&] {
+        std::vector<oracle::Product> products(k);
+        for (int64_t i = 0; i < k; ++i)
+          products[i] = {a[index / n * k + i], b[i * n + index % n]};
+        const Real value = sum(bias[index++ % n], products);
+        return std::isnan(value) && k > 0 ? NAN : value;
+      });
+  for (const std::string& target : SimdTargets()) {
+    ASSERT_OK(UseSimdTarget(target));
+    const Tensor got =
+        MatMul(problem.a.ref(), problem.b.ref(),
+               {.bias = problem.bias.ref(), .unit = unit, .out_type = out_type})
+            .value();
+    ASSERT_TRUE(SameBytes(got.bytes(), want.bytes()))
+        << unit << " on " << target << ": " << problem.a.layout().ToString()
+        << " times " << problem.b.layout().ToString();
+  }
+}
+
+std::pair<DataType, DataType> AnyFloats(Random& random) {
+  const auto small = [&] {
+    return random.Pick({kFloat8E4M3Fn, kFloat8E5M2, kFloat4E2M1});
+  };
+  if (random.OneIn(5)) return {small(), small()};
+  const DataType type = random.Pick({kFloat16, kFloat16, kBFloat16, kFloat32});
+  return {type, type};
+}
+
+TEST(UnitOracleTest, Fp32IsOneFusedMultiplyAddForEachK) {
+  Random random(1);
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    const auto [a, b] = AnyFloats(random);
+    CheckOnEveryTarget(AnyProblem(random, a, b), "fp32", oracle::Fp32Sum);
+  }
+}
+
+TEST(UnitOracleTest, ExactRoundsTheTrueSumOnceToTheOutputType) {
+  Random random(2);
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    const auto [a, b] = AnyFloats(random);
+    const Problem problem = AnyProblem(random, a, b);
+    if (problem.a.layout().shape()[1] == 0) continue;
+    CheckOnEveryTarget(problem, "exact", oracle::ExactSum,
+                       random.Pick({kFloat32, kFloat16, kBFloat16, kFloat64}));
+  }
+}
+
+TEST(UnitOracleTest, BlockFusedFollowsItsFourParameters) {
+  Random random(3);
+  for (int i = 0; i < 1000 && !HasFailure(); ++i) {
+    const auto [a, b] = AnyFloats(random);
+    const oracle::BlockFused unit = {
+        random.Pick({1, 3, 4, 8, 16, 16, 32, 100, 256}),
+        random.Pick({0, 1, 13, 23, 25, 25, 27, 29, 30, 42, 43, 100}),
+        random.Pick({1, 10, 13, 22, 23, 23}), random.OneIn(2)};
+    const std::string text =
+        "block=" + std::to_string(unit.block) +
+        ",align=" + (unit.align == 0 ? "exact" : std::to_string(unit.align)) +
+        ",result=" + std::to_string(unit.result) +
+        ",round=" + (unit.rint ? "rint" : "trunc");
+    CheckOnEveryTarget(
+        AnyProblem(random, a, b), text, [&](Real bias, auto products) {
+          return oracle::BlockFusedSum(unit, a, b, bias, products);
+        });
+  }
+}
+
+TEST_P(UnitTest, BlockFusedHoldsTheLargestPossibleBlock) {
+  const Real largest = 2 - 0x1p-10L;
+  const Problem problem = {
+      TensorOf(kFloat16, {2, 64}, [&] { return largest; }),
+      TensorOf(kFloat16, {64, 2}, [&] { return -largest; }),
+      TensorOf(kFloat32, {2}, {-largest, largest})};
+  CheckOnEveryTarget(problem, "h100", [](Real bias, auto products) {
+    return oracle::BlockFusedSum({16, 25, 23, false}, kFloat16, kFloat16, bias,
+                                 products);
+  });
+}
+
+TEST(UnitOracleTest, Int32IsExactAndWraps) {
+  Random random(4);
+  for (int i = 0; i < 100 && !HasFailure(); ++i) {
+    const int64_t k =
+        random.OneIn(5) ? random.Between(500, 1100) : random.Between(0, 70);
+    const int64_t n = random.Between(1, 70);
+    const Problem problem = {
+        AnyTensor(random, random.Pick({kInt8, kInt4}),
+                  {random.Between(1, 14), k}),
+        AnyTensor(random, random.Pick({kInt8, kInt4}), {k, n}),
+        TensorOf(kInt32, {n}, [&] {
+          return random.Pick<Real>({0, 0x1p31L - 1, -0x1p31L});
+        })};
+    CheckOnEveryTarget(problem, "int32", oracle::ExactSum, kInt32);
+    CheckOnEveryTarget(problem, "exact", oracle::ExactSum, kInt64);
+  }
+}
+
+TEST_P(UnitTest, ReproducesEveryH100Capture) {
+  int files = 0;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("tests/ops/captures")) {
+    if (entry.path().extension() != ".safetensors") continue;
+    const auto read = [&](const char* name) {
+      return ReadTensor(entry.path().string() + ":" + name).value();
+    };
+    const SharedTensor bias = read("bias");
+    const Tensor got =
+        MatMul(read("a").ref, read("b").ref, {.bias = bias.ref, .unit = "h100"})
+            .value();
+    EXPECT_TRUE(SameBytes(got.bytes(), read("d").ref.bytes)) << entry.path();
+    ++files;
+  }
+  EXPECT_EQ(files, 27);
+}
+
+TEST_P(UnitTest, RoundsFloat32ToTf32OrHf32First) {
+  const Tensor a = TensorOf(
+      kFloat32, {4, 1}, {1 + 0x1p-11L, 1 + 0x3p-11L, 1 + 0x1p-12L, INFINITY});
+  const Tensor one = TensorOf(kFloat32, {1, 1}, Reals{1});
+  const auto run = [&](const MatMulOptions& options) {
+    return RealsOf(MatMul(a.ref(), one.ref(), options)->ref());
+  };
+  EXPECT_EQ(run({.precision = "tf32"}), (Reals{1, 1 + 0x1p-9L, 1, INFINITY}));
+  EXPECT_EQ(run({.unit = "h100"}), (Reals{1, 1 + 0x1p-9L, 1, INFINITY}));
+  EXPECT_EQ(run({.precision = "tf32", .precision_rounding = Rounding::kTrunc}),
+            (Reals{1, 1 + 0x1p-10L, 1, INFINITY}));
+  EXPECT_EQ(run({.precision = "hf32", .precision_rounding = Rounding::kRound}),
+            (Reals{1 + 0x1p-11L, 1 + 0x3p-11L, 1 + 0x1p-11L, INFINITY}));
+}
+
+TEST_P(UnitTest, IgnoresThreadsAndTheCallersFloatMode) {
+  Random random(5);
+  const Tensor a = AnyTensor(random, kBFloat16, {150, 300});
+  const Tensor tiny = TensorOf(kBFloat16, {300, 140}, [&] {
+    return std::ldexp(static_cast<Real>(random.Between(-255, 255)), -133);
+  });
+  const Tensor b = AnyTensor(random, kBFloat16, {300, 140});
+  for (const char* unit : {"fp32", "exact", "h100"}) {
+    for (const Tensor* right : {&b, &tiny}) {
+      const MatMulOptions options = {.unit = unit, .split_k = 2};
+      const Tensor want = MatMul(a.ref(), right->ref(), options).value();
+      for (const int threads : {1, 2, 7}) {
+        const unsigned saved = _mm_getcsr();
+        std::fesetround(FE_UPWARD);
+        _mm_setcsr(_mm_getcsr() |
+                   0x8040);  // Flush to zero, and read subnormals as zero.
+        const unsigned hostile = _mm_getcsr();
+        ThreadPool pool(threads);
+        const Tensor got =
+            MatMul(a.ref(), right->ref(), options, &pool).value();
+        EXPECT_EQ(_mm_getcsr(), hostile);
+        std::fesetround(FE_TONEAREST);
+        _mm_setcsr(saved);
+        EXPECT_TRUE(SameBytes(got.bytes(), want.bytes()))
+            << unit << " on " << threads << " threads";
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace npuref

@@ -1,0 +1,19 @@
+load("//tools:rules.bzl", "npuref_test")
+
+npuref_test(
+    name = "files_test",
+    srcs = ["files_test.cc"],
+    deps = [
+        "//serialization",
+        "//tests/support",
+    ],
+)
+
+npuref_test(
+    name = "json_test",
+    srcs = ["json_test.cc"],
+    deps = [
+        "//serialization",
+        "//tests/support",
+    ],
+)

@@ -1,0 +1,69 @@
+"""tools/bootstrap.sh, against a loopback server. Run by .ci/run."""
+
+import functools
+import hashlib
+import http.server
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+BOOTSTRAP = Path(__file__).parents[2] / "tools/bootstrap.sh"
+PROGRAMS = "bash chmod curl cut dirname flock mkdir mv rm sha256sum touch uname"
+# Stands in for micromamba: it makes the folder after --prefix, and then perhaps dies.
+INSTALLER = b"""#!/bin/sh
+mkdir -p "$5" && touch "$5/${MARK:-whole}" && [ -z "$MARK" ]
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Installs the toolchain on a host with no conda of any kind."""
+    (tmp_path / "bin").mkdir()
+    for program in PROGRAMS.split():
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    (tmp_path / "micromamba").write_bytes(INSTALLER)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def run(content=INSTALLER, file="micromamba", **variables):
+        script = f"""set -euo pipefail; source '{BOOTSTRAP}'
+            MICROMAMBA_URL=http://127.0.0.1:{server.server_port}/{file}
+            MICROMAMBA_SHA256={hashlib.sha256(content).hexdigest()}
+            folder=$(environment toolchain); echo "$folder" """
+        variables |= {"PATH": str(tmp_path / "bin"), "NPUREF_CACHE": str(tmp_path / "a cache")}
+        return subprocess.run(["bash", "-c", script], env=variables, capture_output=True, text=True)
+
+    yield run
+    server.shutdown()
+
+
+def test_downloads_an_installer_once_and_says_so(install):
+    first = install()
+    assert first.returncode == 0, first.stderr
+    assert "downloading micromamba" in first.stderr
+    assert sorted(os.listdir(first.stdout.strip())) == [".complete", "whole"]
+    again = install()
+    assert (again.stdout, again.stderr) == (first.stdout, "")
+
+
+def test_starts_again_after_an_interrupted_install(install):
+    assert install(MARK="half").returncode == 2
+    done = install()
+    assert "interrupted" in done.stderr
+    assert sorted(os.listdir(done.stdout.strip())) == [".complete", "whole"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"content": b"other"}, "does not have the checksum"), ({"file": "gone"}, "cannot download")],
+)
+def test_never_runs_a_bad_download(install, tmp_path, options, message):
+    done = install(**options)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not list((tmp_path / "a cache").rglob("micromamba"))
