@@ -44,6 +44,6 @@ std::string Quoted(std::string_view text);
 #define NPUREF_ASSIGN_THROUGH(line, target, ...)                     \
   auto result_##line = (__VA_ARGS__);                                \
   if (!result_##line.ok()) return std::move(result_##line).status(); \
-  target = *std::move(result_##line) /* NOLINT(bugprone-macro-parentheses) */
+  target = *std::move(result_##line)
 
 #endif  // NPUREF_BASE_STATUS_H_

@@ -102,7 +102,7 @@ absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
 absl::StatusOr<SharedTensor> Manifest::Load(const GoldenFile& file) const {
   const std::string path = std::filesystem::path(folder) / file.name.File();
   NPUREF_ASSIGN_OR_RETURN(const SharedBytes mapped, MapFile(path));
-  const SharedTensor tensor = {{file.layout, mapped.bytes}, mapped.owner};
+  SharedTensor tensor = {{file.layout, mapped.bytes}, mapped.owner};
   NPUREF_RETURN_IF_ERROR(Within(path, tensor.ref.Check()));
   Prefault(mapped.bytes);
   if (!file.checksum.empty() && Checksum(mapped.bytes) != file.checksum) {

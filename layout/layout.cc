@@ -50,9 +50,8 @@ absl::StatusOr<Layout> LayoutInternals::Make(DataType type, const Shape& shape,
   return layout;
 }
 
-bool LayoutInternals::IsRowMajor(const Layout& layout) {
-  return layout.binding_->format.nd() && IsWhole(layout) &&
-         std::ranges::is_sorted(layout.axes_);
+bool LayoutInternals::HasPlainRows(const Layout& layout) {
+  return layout.binding_->format.nd() && std::ranges::is_sorted(layout.axes_);
 }
 
 Layout LayoutInternals::Window(Layout layout, const Shape& offset,
@@ -143,7 +142,7 @@ std::optional<Shape> Layout::Coordinate(int64_t offset) const {
 }
 
 std::string Layout::ToString() const {
-  const std::string logical =
+  std::string logical =
       absl::StrCat(Name(type_), " ", npuref::ToString(shape_));
   if (binding_->format.nd()) return logical;
   return absl::StrCat(logical, " as ", binding_->format.name(), " ",

@@ -29,8 +29,13 @@ class LayoutInternals {
     return ElementCount(layout.shape_) == ElementCount(map(layout).shape);
   }
 
+  // Whether it is a row-major tensor, or a box of one.
+  static bool HasPlainRows(const Layout& layout);
+
   // Whether the storage is the elements in row-major order, and nothing else.
-  static bool IsRowMajor(const Layout& layout);
+  static bool IsRowMajor(const Layout& layout) {
+    return HasPlainRows(layout) && IsWhole(layout);
+  }
 
   // Whether each matrix of the last two axes is the first one, moved along.
   static bool HasLinearBatches(const Layout& layout) {

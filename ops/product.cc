@@ -10,6 +10,7 @@
 
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
+#include "npuref/layout/layout_internals.h"
 #include "npuref/ops/tile_summer.h"
 
 namespace npuref {
@@ -67,6 +68,7 @@ class TileWorker {
       whole_batch[axis] += offset[axis];
     const Rect tile = {rect.row + offset[batch.size()],
                        rect.column + offset.back(), rect.rows, rect.columns};
+    const bool in_place = SumInPlace(batch, rect);
     NPUREF_RETURN_IF_ERROR(
         reader_ ? reader_->Read(job_.piece.sums->bytes, batch, rect, Row(0))
                 : Sum(whole_batch, tile));
@@ -75,6 +77,7 @@ class TileWorker {
       problem_.epilogue.Apply(whole_batch, tile.row + i, tile.column,
                               tile.columns, type_, Row(i), summer_.row());
     }
+    if (in_place) return absl::OkStatus();
     std::unique_lock lock(job_.nibbles, std::defer_lock);
     if (Bits(job_.out.type()) == 4) lock.lock();
     return writer_.Write({Row(0), Row(tile.rows)}, batch, rect, job_.out_data);
@@ -82,8 +85,26 @@ class TileWorker {
 
  private:
   std::byte* Row(int64_t i) {
-    return (uses_total_ ? total_.data() : summer_.sums()) +
-           ByteSize(type_, i * pitch_);
+    return uses_total_ ? total_.data() + ByteSize(type_, i * pitch_)
+                       : summer_.sums() + ByteSize(type_, i * summer_.pitch());
+  }
+
+  // Where the output is rows of the sums' own type, points the summer at them.
+  bool SumInPlace(const Shape& batch, const Rect& rect) {
+    const Layout& out = job_.out;
+    const bool in_place = !uses_total_ && type_ == problem_.sum_type &&
+                          out.type() == type_ &&
+                          problem_.epilogue.ResultType(type_) == type_ &&
+                          LayoutInternals::HasPlainRows(out) &&
+                          rect.columns % GemmPanelWidth() == 0;
+    Shape first = batch;
+    first.push_back(rect.row);
+    first.push_back(rect.column);
+    summer_.Redirect(in_place
+                         ? job_.out_data + ByteSize(type_, *out.Offset(first))
+                         : nullptr,
+                     in_place ? out.storage_shape().back() : 0);
+    return in_place;
   }
 
   absl::Status Sum(const Shape& batch, const Rect& tile) {

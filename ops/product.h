@@ -32,6 +32,7 @@ struct Piece {
 };
 
 // `out` has the slice's shape, and may be a window. Its padding is left alone.
+// `out_data` is aligned as a Buffer is.
 absl::Status RunProduct(const MatMulProblem& problem, const Piece& piece,
                         const Layout& out, std::byte* out_data,
                         ThreadPool* pool);

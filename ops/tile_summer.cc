@@ -57,13 +57,13 @@ TileSummer::TileSummer(const MatMulProblem& problem, const Blocking& blocking,
          {.type = packed_type_, .panel = blocking.panel}) {
   const int64_t depth = blocking.block_depth;
   const int64_t sizes[kParts] = {
-      ByteSize(type_, blocking.rows * pitch_),
       ByteSize(type_, pitch_),
       4 * std::max(pitch_, depth),
       ByteSize(packed_type_, blocking.rows * depth),
       kernel_.PreparedBytes(blocking.rows, depth),
       ByteSize(packed_type_, blocking.block_columns * depth),
-      kernel_.PreparedBytes(blocking.block_columns, depth)};
+      kernel_.PreparedBytes(blocking.block_columns, depth),
+      ByteSize(type_, blocking.rows * pitch_)};
   for (int part = 0; part < kParts; ++part)
     offsets_[part + 1] = offsets_[part] + RoundUp(sizes[part], 64);
 }
@@ -98,15 +98,16 @@ void TileSummer::SetStart(const Shape& batch, const Rect& tile,
 absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
                              int64_t k_begin, int64_t k_end, bool with_bias) {
   SetStart(batch, tile, with_bias);
-  const int64_t row_bytes = ByteSize(type_, pitch_);
+  const int64_t row_bytes = ByteSize(type_, pitch());
   for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i)
-    std::memcpy(sums() + i * row_bytes, At(kStart), row_bytes);
+    std::memcpy(sums() + i * row_bytes, At(kStart),
+                exact_ ? row_bytes : ByteSize(type_, tile.columns));
   GemmBlock block = {.m = tile.rows,
                      .a = At(kA),
                      .b = At(kB),
                      .a_prepared = At(kPreparedA),
                      .b_prepared = At(kPreparedB),
-                     .sums_pitch = pitch_};
+                     .sums_pitch = pitch()};
   for (int64_t k = k_begin; k < k_end; k += blocking_.block_depth) {
     block.k = block.a_pitch = std::min(blocking_.block_depth, k_end - k);
     NPUREF_RETURN_IF_ERROR(PackA(batch, {tile.row, k, tile.rows, block.k}));
@@ -120,7 +121,7 @@ absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
       block.n = RoundUp(columns, blocking_.panel);
       block.sums = sums() + ByteSize(type_, j);
       block.start = k == k_begin ? At(kStart) + ByteSize(type_, j) : block.sums;
-      block.start_pitch = k == k_begin ? 0 : pitch_;
+      block.start_pitch = k == k_begin ? 0 : pitch();
       if (kernel_.prepare_b != nullptr)
         kernel_.prepare_b(problem_.arithmetic, block);
       kernel_.multiply(problem_.arithmetic, block);

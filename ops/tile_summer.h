@@ -39,22 +39,31 @@ class TileSummer {
   absl::Status Sum(const Shape& batch, const Rect& tile, int64_t k_begin,
                    int64_t k_end, bool with_bias);
 
+  // Makes the next sums go to the caller's rows, which must be whole panels, or
+  // with null to scratch again. Not for the exact unit.
+  void Redirect(std::byte* sums, int64_t pitch) {
+    outside_ = sums;
+    outside_pitch_ = pitch;
+  }
+
   DataType type() const { return type_; }
-  std::byte* sums() { return memory_.data() + offsets_[kSums]; }
+  std::byte* sums() { return outside_ != nullptr ? outside_ : At(kSums); }
   // Elements from one row of sums to the next.
-  int64_t pitch() const { return pitch_; }
+  int64_t pitch() const {
+    return outside_ != nullptr ? outside_pitch_ : pitch_;
+  }
   // Scratch for one row of a tile, which Sum overwrites.
   float* row() { return At<float>(kRow); }
 
  private:
   enum Part : uint8_t {
-    kSums,
     kStart,
     kRow,
     kA,
     kPreparedA,
     kB,
     kPreparedB,
+    kSums,
     kParts
   };
 
@@ -81,6 +90,8 @@ class TileSummer {
   BlockMover b_;
   int64_t offsets_[kParts + 1] = {};
   Buffer memory_;
+  std::byte* outside_ = nullptr;
+  int64_t outside_pitch_ = 0;
 };
 
 }  // namespace npuref

@@ -42,10 +42,10 @@ class JsonField {
   absl::Status Check(const absl::Status& result) const;
   // The value, or a default after failing with its error.
   template <typename T>
-  T Take(absl::StatusOr<T> result, T fallback = {}) const {
+  T Take(absl::StatusOr<T> result) const {
     if (result.ok()) return *std::move(result);
     Fail(result.status().message());
-    return fallback;
+    return {};
   }
 
   // False for a missing key and for null.

@@ -51,19 +51,19 @@ TEST(GoldenTest, EachRanksFolderIsAWholeTestOfThatRank) {
 }
 
 TEST(GoldenTest, IsTheSameOnEveryTargetAndThreadCount) {
-  const std::string text = R"({"op": "MatMul", "strategy": "((2,2),(2,1))",
+  const std::string text = R"({"op": "MatMul", "strategy": [[2, 2], [2, 1]],
     "inputs": [{"name": "a", "dtype": "float32", "shape": [300, 700]}, {"name": "b", "dtype": "float32", "shape": [700, 500], "format": "NZ"}],
     "outputs": [{"name": "y", "format": "NZ"}]})";
   const std::string want = GoldenFolder(text).folder.Read("out/manifest.json");
-for (const std::string& target : SimdTargets()) {
-  ASSERT_OK(UseSimdTarget(target));
-  for (const int threads : {1, 2, 7}) {
-    ThreadPool pool(threads);
-    EXPECT_EQ(GoldenFolder(text, {}, &pool).folder.Read("out/manifest.json"),
-              want)
-        << target << ", " << threads << " threads";
+  for (const std::string& target : SimdTargets()) {
+    ASSERT_OK(UseSimdTarget(target));
+    for (const int threads : {1, 2, 7}) {
+      ThreadPool pool(threads);
+      EXPECT_EQ(GoldenFolder(text, {}, &pool).folder.Read("out/manifest.json"),
+                want)
+          << target << ", " << threads << " threads";
+    }
   }
-}
 }
 
 TEST(GoldenTest, OneRankAloneHasTheSameBytes) {

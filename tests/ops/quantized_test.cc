@@ -19,8 +19,9 @@ constexpr int64_t kN = 70;
 
 // A matrix whose elements read as floats.
 struct Matrix {
+  // NOLINTNEXTLINE(google-explicit-constructor)
   Matrix(Tensor values)
-      : tensor(std::move(values)), reals(RealsOf(tensor.ref())) {}  // NOLINT
+      : tensor(std::move(values)), reals(RealsOf(tensor.ref())) {}
   float operator()(int64_t row, int64_t column) const {
     return static_cast<float>(
         reals[row * tensor.layout().shape().back() + column]);

@@ -64,7 +64,9 @@ def test_files_pass_both_ways(tmp_path, name):
     for saved in (values, np.asfortranarray(values), np.asfortranarray(swapped)):
         np.save(tmp_path / "x.npy", saved)
         npuref("convert", tmp_path / "x.npy", tmp_path / "ours.safetensors")
-        np.testing.assert_array_equal(load_file(tmp_path / "ours.safetensors")["x"], values, strict=True)
+        np.testing.assert_array_equal(
+            load_file(tmp_path / "ours.safetensors")["x"], values, strict=True
+        )
     save_file({"x": values, "other": values[0].copy()}, tmp_path / "theirs.safetensors")
     npuref("convert", f"{tmp_path}/theirs.safetensors:x", tmp_path / "y.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), values, strict=True)
