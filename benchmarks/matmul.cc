@@ -15,6 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "npuref/benchmarks/ratio.h"
+#include "npuref/ops/conv2d.h"
 
 namespace npuref {
 namespace {
@@ -128,7 +129,52 @@ void BesidePlain(benchmark::State& state, const std::string& group,
       [&] { operands.Multiply({}); });
 }
 
+// Each kind of convolution in ResNet-50.
+struct Layer {
+  int64_t channels;
+  int64_t outputs;
+  int64_t taps;
+  int64_t stride;
+  int64_t side;
+};
+constexpr Layer kLayers[] = {
+    {3, 64, 7, 2, 224},    {64, 64, 1, 1, 56},   {64, 64, 3, 1, 56},
+    {64, 256, 1, 1, 56},   {256, 64, 1, 1, 56},  {128, 128, 3, 2, 56},
+    {256, 512, 1, 2, 56},  {128, 128, 3, 1, 28}, {128, 512, 1, 1, 28},
+    {512, 128, 1, 1, 28},  {256, 256, 3, 1, 14}, {256, 1024, 1, 1, 14},
+    {1024, 256, 1, 1, 14}, {512, 512, 3, 1, 7},  {512, 2048, 1, 1, 7},
+    {2048, 512, 1, 1, 7}};
+
+// Beside our own MatMul of as many operations, 1024 deep and 1024 wide.
+void Convolve(benchmark::State& state, const Layer& layer) {
+  const auto stored = [](const Shape& shape, const char* format) {
+    return Tensor::Copy(Uniform(kFloat16, shape, 1).ref(),
+                        Layout::Make(kFloat16, shape, {format, "NCHW"}).value())
+        .value();
+  };
+  const Tensor x =
+      stored({8, layer.channels, layer.side, layer.side}, "NC1HWC0");
+  const Tensor w = stored(
+      {layer.outputs, layer.channels, layer.taps, layer.taps}, "FRACTAL_Z");
+  const Conv2DOptions options = {.strides = Shape(2, layer.stride),
+                                 .pads = Shape(4, layer.taps / 2)};
+  const int64_t products =
+      ElementCount(options.ResultShape(x.layout(), w.layout()).value()) *
+      layer.channels * layer.taps * layer.taps;
+  const Operands square({static_cast<int>(products >> 20), 1024, 1024},
+                        kFloat16);
+  RunBeside(
+      state, "conv2d", [&] { Conv2D(x.ref(), w.ref(), options).value(); },
+      [&] { square.Multiply({}); });
+}
+
 void Register() {
+  for (const Layer& layer : kLayers) {
+    RegisterRace(absl::StrCat("conv2d/", layer.channels, ">", layer.outputs,
+                              "/", layer.taps, "x", layer.taps, "/stride",
+                              layer.stride, "/", layer.side),
+                 [=](benchmark::State& state) { Convolve(state, layer); });
+  }
   const std::pair<const char*, DataType> rows[] = {
       {"fp32", kFloat32}, {"fp32", kFloat16}, {"fp32", kBFloat16},
       {"int32", kInt8},   {"h100", kFloat16}, {"exact", kFloat16}};

@@ -96,6 +96,7 @@ struct Command {
 std::vector<Command> FileCommands();
 std::vector<Command> LayoutCommands();
 std::vector<Command> MatMulCommands();
+std::vector<Command> PlanCommands();
 std::vector<Command> GoldenCommands();
 
 }  // namespace npuref

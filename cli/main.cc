@@ -98,8 +98,8 @@ int Main(int argc, char** argv) {
   CLI::App root("Tells which bytes an NPU should hold.", "npuref");
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
-  for (const auto list :
-       {FileCommands, LayoutCommands, MatMulCommands, GoldenCommands}) {
+  for (const auto list : {FileCommands, LayoutCommands, MatMulCommands,
+                          PlanCommands, GoldenCommands}) {
     for (const Command& command : list())
       commands.emplace_back(command, Declare(command, root));
   }

@@ -12,6 +12,7 @@ npuref_library(
         "//kernels",
         "//layout",
         "//ops",
+        "//param",
         "//serialization",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

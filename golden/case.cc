@@ -1,6 +1,8 @@
 #include "npuref/golden/case.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -12,10 +14,8 @@ namespace npuref {
 namespace {
 
 CaseTensor ReadCaseTensor(const JsonField& field, bool is_input) {
-  std::vector<std::string_view> keys = {"name", "dtype", "shape"};
-  keys.insert(keys.end(), StorageKeys().begin(), StorageKeys().end());
-  if (is_input) keys.insert(keys.end(), {"file", "range", "role"});
-  field.AllowOnly(keys);
+  field.AllowOnly(is_input ? TensorKeys({"file", "range", "role"})
+                           : TensorKeys({}));
   CaseTensor tensor = {field, field["name"].Text()};
   field["name"].Check(CheckTensorName(tensor.name)).IgnoreError();
   if (field["dtype"]) tensor.type = field["dtype"].Type();
@@ -93,7 +93,15 @@ absl::StatusOr<Case> Case::Load(const std::string& path) {
   Case spec = {path, root, root["op"].Text()};
   if (root["seed"]) spec.seed = root["seed"].Unsigned();
   spec.inputs = ReadCaseTensors(root["inputs"], true);
-  spec.outputs = ReadCaseTensors(root["outputs"], false);
+  if (IsOneOf(spec.op, "Graph")) {
+    // Its parameters are made as inputs are, and its outputs are names of
+    // nodes.
+    if (root["parameters"])
+      std::ranges::move(ReadCaseTensors(root["parameters"], true),
+                        std::back_inserter(spec.inputs));
+  } else {
+    spec.outputs = ReadCaseTensors(root["outputs"], false);
+  }
   NPUREF_RETURN_IF_ERROR(root.status());
   return spec;
 }
@@ -154,13 +162,13 @@ absl::StatusOr<std::vector<int64_t>> GoldenJob::Ranks(int64_t devices) const {
 absl::Status GoldenJob::AddSlice(const GoldenName& name, const TensorRef& whole,
                                  const Slice& slice, const Storage& storage,
                                  const Shape& base) const {
-  NPUREF_ASSIGN_OR_RETURN(const Layout window,
-                          whole.layout.Slice(slice.offset, slice.shape));
+  NPUREF_ASSIGN_OR_RETURN(const TensorRef window, Window(whole, slice));
   NPUREF_ASSIGN_OR_RETURN(
       const Layout layout,
-      Within(name.File(), Layout::Make(window.type(), slice.shape, storage)));
-  NPUREF_ASSIGN_OR_RETURN(
-      const Tensor part, Tensor::Copy({window, whole.bytes}, layout, {}, pool));
+      Within(name.File(),
+             Layout::Make(whole.layout.type(), slice.shape, storage)));
+  NPUREF_ASSIGN_OR_RETURN(const Tensor part,
+                          Tensor::Copy(window, layout, {}, pool));
   Shape offset = slice.offset;
   for (int axis = 0; axis < base.size(); ++axis) offset[axis] += base[axis];
   return writer.Add(name, part.ref(), offset);

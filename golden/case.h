@@ -79,7 +79,11 @@ struct GoldenJob {
 
 std::string RankFolder(int64_t rank);
 
+absl::Status WriteCollectiveGolden(const GoldenJob& job);
+absl::Status WriteGraphGolden(const GoldenJob& job);
 absl::Status WriteMatMulGolden(const GoldenJob& job);
+absl::Status WriteOperatorGolden(const GoldenJob& job);
+absl::Status WriteRedistributeGolden(const GoldenJob& job);
 absl::Status WriteTransDataGolden(const GoldenJob& job);
 
 }  // namespace npuref

@@ -12,15 +12,27 @@
 namespace npuref {
 namespace {
 
-struct Operator {
+struct CaseOp {
   std::string_view name;
   absl::Status (*write)(const GoldenJob& job);
 };
 
-constexpr Operator kOperators[] = {
+constexpr CaseOp kOps[] = {
     {"MatMul", WriteMatMulGolden},
     {"BatchMatMul", WriteMatMulGolden},
     {"TransData", WriteTransDataGolden},
+    {"Conv2D", WriteOperatorGolden},
+    {"Add", WriteOperatorGolden},
+    {"ReLU", WriteOperatorGolden},
+    {"LeakyReLU", WriteOperatorGolden},
+    {"Cast", WriteOperatorGolden},
+    {"Graph", WriteGraphGolden},
+    {"AllReduce", WriteCollectiveGolden},
+    {"ReduceScatter", WriteCollectiveGolden},
+    {"AllGather", WriteCollectiveGolden},
+    {"AllToAll", WriteCollectiveGolden},
+    {"Broadcast", WriteCollectiveGolden},
+    {"Redistribute", WriteRedistributeGolden},
 };
 
 }  // namespace
@@ -29,16 +41,15 @@ absl::StatusOr<std::vector<std::string>> WriteGolden(
     const std::string& case_path, const std::string& folder,
     const GoldenOptions& options, ThreadPool* pool) {
   NPUREF_ASSIGN_OR_RETURN(const Case spec, Case::Load(case_path));
-  const Operator* op = std::ranges::find_if(kOperators, [&](const Operator& o) {
+  const CaseOp* op = std::ranges::find_if(kOps, [&](const CaseOp& o) {
     return absl::EqualsIgnoreCase(o.name, spec.op);
   });
-  if (op == std::end(kOperators)) {
-    const auto name = [](std::string* out, const Operator& o) {
+  if (op == std::end(kOps)) {
+    const auto name = [](std::string* out, const CaseOp& o) {
       out->append(o.name);
     };
-    return spec.root["op"].Check(
-        Invalid(Quoted(spec.op), " is not one of ",
-                absl::StrJoin(kOperators, ", ", name)));
+    return spec.root["op"].Check(Invalid(Quoted(spec.op), " is not one of ",
+                                         absl::StrJoin(kOps, ", ", name)));
   }
   GoldenWriter writer;
   NPUREF_RETURN_IF_ERROR(writer.Open(folder));

@@ -18,17 +18,11 @@ Strategy ReadStrategy(const JsonField& field) {
 
 }  // namespace
 
-std::vector<std::string_view> ArithmeticKeys() {
-  return {"unit", "precision", "precision_round", "split_k",
-          "relu", "round",     "saturate"};
-}
-
 std::vector<std::string_view> MatMulKeys() {
-  std::vector<std::string_view> keys = ArithmeticKeys();
-  keys.insert(keys.end(),
-              {"transpose_a", "transpose_b", "group_size", "strategy",
-               "devices", "reduce_scatter", "reduce_order", "reduce_dtype"});
-  return keys;
+  return {"unit",           "precision",    "precision_round", "split_k",
+          "relu",           "round",        "saturate",        "transpose_a",
+          "transpose_b",    "group_size",   "strategy",        "devices",
+          "reduce_scatter", "reduce_order", "reduce_dtype"};
 }
 
 Reduction ReadReduction(const JsonField& field) {
@@ -86,25 +80,6 @@ Json ToJson(const MatMulOptions& options, const MatMulProblem& problem) {
         Name(options.reduction.type.value_or(problem.sum_type));
   }
   return json;
-}
-
-Json ToJson(const MatMulPlan& plan) {
-  return {
-      {"devices", plan.devices()},
-      {"dev_matrix", ToJson(plan.a.dev_matrix)},
-      {"out_dev_matrix", ToJson(plan.out.dev_matrix)},
-      {"a_tensor_map", ToJson(plan.a.tensor_map)},
-      {"b_tensor_map", ToJson(plan.b.tensor_map)},
-      {"out_tensor_map", ToJson(plan.out.tensor_map)},
-      {"a_slice_shape", ToJson(plan.a.SliceOf(plan.shapes.a, 0).shape)},
-      {"b_slice_shape", ToJson(plan.b.SliceOf(plan.shapes.b, 0).shape)},
-      {"out_slice_shape", ToJson(plan.out.SliceOf(plan.out_shape, 0).shape)},
-      {"repeats", plan.repeats},
-      {"gathered", plan.gathered},
-      {"forward", Name(plan.forward)},
-      {"forward_groups", plan.ForwardGroups()},
-      {"a_mirror_groups", plan.a.MirrorGroups()},
-      {"b_mirror_groups", plan.b.MirrorGroups()}};
 }
 
 }  // namespace npuref

@@ -6,14 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "npuref/ops/matmul.h"
+#include "npuref/golden/case.h"
+#include "npuref/ops/matmul_backward.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/serialization/json.h"
 
 namespace npuref {
 
-// The keys that say how products are summed, and all of a MatMul's.
-std::vector<std::string_view> ArithmeticKeys();
 std::vector<std::string_view> MatMulKeys();
 
 // Everything but the tensors. Errors go to the field's document.
@@ -25,8 +24,10 @@ Reduction ReadReduction(const JsonField& field);
 // The options with the unit that they came to.
 Json ToJson(const MatMulOptions& options, const MatMulProblem& problem);
 
-// The keys of `npuref plan matmul --strategy`.
-Json ToJson(const MatMulPlan& plan);
+// Adds one operand's gradient: whole, and for each rank before and after its
+// sum.
+absl::Status WriteGradient(const GoldenJob& job, const MatMulGradient& gradient,
+                           const CaseTensor& output, bool with_ranks);
 
 }  // namespace npuref
 

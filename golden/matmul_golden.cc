@@ -8,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/golden/case.h"
 #include "npuref/golden/matmul_case.h"
+#include "npuref/golden/plan_json.h"
 #include "npuref/ops/matmul_ranks.h"
 
 namespace npuref {
@@ -28,12 +29,14 @@ absl::Status BindRoles(const Case& spec,
       continue;
     }
     const std::string role = RoleOf(spec.inputs[i]);
+    if (role == "grad") continue;
     const ScaleField* scale =
         std::ranges::find(kScaleFields, role, &ScaleField::name);
     if (role != "bias" && scale == std::end(kScaleFields)) {
-      field.Fail(Quoted(role) +
-                 " is not bias, scale, offset, token_scale, a_scale, b_scale "
-                 "or b_offset");
+      field.Fail(
+          Quoted(role) +
+          " is not bias, grad, scale, offset, token_scale, a_scale, b_scale "
+          "or b_offset");
       continue;
     }
     std::optional<TensorRef>& slot =
@@ -75,16 +78,14 @@ class RankWriter {
             partials[plan_.KPart(rank)].ref(), Slice::All(slice.shape),
             output_.storage, slice.offset));
       }
-      Slice kept = plan_.out.SliceOf(plan_.out_shape, rank);
-      for (int axis = 0; axis < kept.offset.size(); ++axis)
-        kept.offset[axis] -= slice.offset[axis];
+      const Slice kept = plan_.out.SliceOf(plan_.out_shape, rank).Within(slice);
       NPUREF_RETURN_IF_ERROR(
           job_.AddSlice({output_.name, Role::kOutput, RankFolder(rank)},
                         result.ref(), kept, output_.storage, slice.offset));
     }
     return whole == nullptr
                ? absl::OkStatus()
-               : whole->Paste(result.ref(), slice.offset, job_.pool);
+               : whole->Paste(result.ref(), slice.offset, {}, job_.pool);
   }
 
  private:
@@ -98,6 +99,9 @@ class RankWriter {
           (index == 0 ? plan_.a : plan_.b).SliceOf(whole.layout.shape(), rank),
           input.storage);
     }
+    if (RoleOf(input) == "grad")
+      return job_.AddSlice(
+          name, whole, plan_.out.SliceOf(plan_.out_shape, rank), input.storage);
     NPUREF_ASSIGN_OR_RETURN(
         const Slice slice,
         Within(input.name,
@@ -150,13 +154,35 @@ absl::Status WriteRanks(const GoldenJob& job,
                : absl::OkStatus();
 }
 
+absl::Status WriteGradients(const GoldenJob& job,
+                            const std::vector<SharedTensor>& inputs,
+                            const TensorRef& dy, const MatMulOptions& options,
+                            const MatMulShapes& shapes) {
+  const Distribution one_rank = {
+      {Shape(shapes.a.size(), 1), Shape(shapes.b.size(), 1)}};
+  NPUREF_ASSIGN_OR_RETURN(
+      const MatMulPlan plan,
+      Within(
+          job.spec.path,
+          MatMulPlan::Make(shapes, options.distribution.value_or(one_rank))));
+  job.writer.header()["gradient_factor"] = plan.repeats;
+  for (const bool of_b : {false, true}) {
+    NPUREF_RETURN_IF_ERROR(WriteGradient(
+        job, {plan, options, inputs[0].ref, inputs[1].ref, dy, of_b, job.pool},
+        job.spec.outputs[of_b ? 2 : 1], options.distribution.has_value()));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status WriteMatMulGolden(const GoldenJob& job) {
   const Case& spec = job.spec;
   MatMulOptions options = ReadMatMulOptions(spec.root);
-  NPUREF_RETURN_IF_ERROR(
-      spec.Expect(MatMulKeys(), 2, 3 + std::size(kScaleFields)));
+  const auto grad = std::ranges::find(spec.inputs, "grad", RoleOf);
+  const bool backward = grad != spec.inputs.end();
+  NPUREF_RETURN_IF_ERROR(spec.Expect(
+      MatMulKeys(), 2, 3 + std::size(kScaleFields), backward ? 3 : 1));
   const CaseTensor& output = spec.outputs[0];
   options.out_type = output.type;
   options.out_storage = output.storage;
@@ -169,6 +195,11 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
   NPUREF_ASSIGN_OR_RETURN(const Layout layout,
                           output.OutputLayout(problem.out_type, problem.shape));
   job.writer.header().update(ToJson(options, problem));
+  if (backward) {
+    NPUREF_RETURN_IF_ERROR(
+        WriteGradients(job, inputs, inputs[grad - spec.inputs.begin()].ref,
+                       options, problem.stored_shapes));
+  }
   if (options.distribution)
     return WriteRanks(job, inputs, options, problem, layout);
   NPUREF_RETURN_IF_ERROR(job.Ranks(0).status());

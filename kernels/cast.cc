@@ -34,14 +34,26 @@ using Tag = hn::CappedTag<T, kGrain / 2>;
 
 int Width(DataType type) { return std::max(Bits(type) / 8, 1); }
 
+// A plan casts a tile's rows one by one, and the next tile goes on where they
+// end.
+template <typename From>
+HWY_INLINE void PrefetchNextRun(const void* src, int64_t count, int64_t i) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(src) +
+                                    (count + i) * sizeof(From)),
+      0, 2);
+}
+
 // Stores change(v) for each vector of `src`, which `dst` may equal if the lanes
 // are as wide. Lanes are widened before the change, and narrowed after it.
-template <typename From, typename Work, typename To, typename Change>
+template <typename From, typename Work, typename To, bool kFromMemory = false,
+          typename Change>
 HWY_INLINE void Map(const void* src, int64_t count, void* dst,
                     const Change& change) {
   const Tag<Work> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const auto changed = [&](int64_t i) HWY_ATTR {
+    if constexpr (kFromMemory) PrefetchNextRun<From>(src, count, i);
     const hn::Rebind<From, decltype(d)> from;
     const auto loaded = hn::BitCast(
         from, hn::LoadU(hn::Repartition<uint8_t, decltype(from)>(),
@@ -260,15 +272,17 @@ bool CastCommon(const Cast& cast, const void* src, int64_t count, void* dst) {
   if (is(DataType::kInt8, DataType::kInt16)) {
     Resize<int8_t, int16_t>(src, count, dst);
   } else if (is(DataType::kBFloat16, DataType::kFloat32)) {
-    Map<uint16_t, uint32_t, uint32_t>(src, count, dst, [](auto d, auto v) {
-      return QuietNan(d, hn::ShiftLeft<16>(v));
-    });
+    Map<uint16_t, uint32_t, uint32_t, true>(
+        src, count, dst,
+        [](auto d, auto v) { return QuietNan(d, hn::ShiftLeft<16>(v)); });
   } else if (plain && is(DataType::kFloat32, DataType::kBFloat16)) {
-    Map<uint32_t, uint32_t, uint16_t>(src, count, dst, [](auto d, auto v) {
-      v = QuietNan(d, v);
-      const auto odd = hn::And(hn::ShiftRight<16>(v), hn::Set(d, 1));
-      return hn::ShiftRight<16>(hn::Add(hn::Add(v, odd), hn::Set(d, 0x7FFF)));
-    });
+    Map<uint32_t, uint32_t, uint16_t, true>(
+        src, count, dst, [](auto d, auto v) {
+          v = QuietNan(d, v);
+          const auto odd = hn::And(hn::ShiftRight<16>(v), hn::Set(d, 1));
+          return hn::ShiftRight<16>(
+              hn::Add(hn::Add(v, odd), hn::Set(d, 0x7FFF)));
+        });
 #if HWY_TARGET <= HWY_AVX2  // These have IEEE 754's float16 conversions.
   } else if (is(DataType::kFloat16, DataType::kFloat32)) {
     const Tag<uint32_t> d;
@@ -276,6 +290,7 @@ bool CastCommon(const Cast& cast, const void* src, int64_t count, void* dst) {
     const hn::Repartition<uint8_t, decltype(half)> in;
     const hn::Repartition<uint8_t, decltype(d)> out;
     for (int64_t i = 0; i < count; i += hn::MaxLanes(d)) {
+      PrefetchNextRun<uint16_t>(src, count, i);
       const auto v = hn::LoadU(in, static_cast<const uint8_t*>(src) + 2 * i);
       const auto wide =
           hn::PromoteTo(hn::RebindToFloat<decltype(d)>(), hn::BitCast(half, v));
@@ -288,6 +303,7 @@ bool CastCommon(const Cast& cast, const void* src, int64_t count, void* dst) {
     const hn::Repartition<uint8_t, decltype(d)> in;
     const hn::Repartition<uint8_t, decltype(half)> out;
     for (int64_t i = 0; i < count; i += hn::MaxLanes(d)) {
+      PrefetchNextRun<float>(src, count, i);
       const auto v = hn::LoadU(in, static_cast<const uint8_t*>(src) + 4 * i);
       const auto wide = hn::BitCast(hn::RebindToFloat<decltype(d)>(),
                                     QuietNan(d, hn::BitCast(d, v)));

@@ -63,6 +63,23 @@ Layout LayoutInternals::Window(Layout layout, const Shape& offset,
   return layout;
 }
 
+int LayoutInternals::AxisOf(const Layout& layout, char letter) {
+  const Format& origin = layout.binding_->origin;
+  const std::string_view order = origin.nd() ? "NCHW" : origin.name();
+  return layout.shape_.size() == 4 && order.size() == 4
+             ? static_cast<int>(order.find(letter))
+             : -1;
+}
+
+Layout LayoutInternals::Permuted(const Layout& layout, const Shape& order) {
+  Layout permuted = layout;
+  for (int axis = 0; axis < order.size(); ++axis) {
+    permuted.shape_[axis] = layout.shape_[static_cast<int>(order[axis])];
+    permuted.axes_[axis] = layout.axes_[static_cast<int>(order[axis])];
+  }
+  return permuted;
+}
+
 Layout LayoutInternals::At(const Layout& layout, const Shape& index) {
   Layout rest = layout;
   for (const int64_t position : index) {

@@ -45,6 +45,13 @@ class LayoutInternals {
 
   static Layout Window(Layout layout, const Shape& offset, const Shape& shape);
 
+  // The axis of a 4-D layout that its origin format calls `letter`, where ND
+  // counts as NCHW. For any other rank, -1.
+  static int AxisOf(const Layout& layout, char letter);
+
+  // Axis i of the result is axis order[i] of `layout`.
+  static Layout Permuted(const Layout& layout, const Shape& order);
+
   // Fixes the first axes at `index`, and drops them.
   static Layout At(const Layout& layout, const Shape& index);
 };

@@ -1,6 +1,7 @@
 #include "npuref/layout/sharding.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "npuref/base/buffer.h"
 #include "npuref/base/status.h"
@@ -23,6 +24,36 @@ Shape UnusedAxes(const Sharding& sharding) {
 }
 
 }  // namespace
+
+Slice Slice::Overlap(const Slice& other) const {
+  Slice both;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const int64_t end = std::min(offset[axis] + shape[axis],
+                                 other.offset[axis] + other.shape[axis]);
+    both.offset.push_back(std::max(offset[axis], other.offset[axis]));
+    both.shape.push_back(std::max<int64_t>(end - both.offset.back(), 0));
+  }
+  return both;
+}
+
+Slice Slice::Within(const Slice& outer) const {
+  Slice inner = *this;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    inner.offset[axis] -= outer.offset[axis];
+  return inner;
+}
+
+absl::StatusOr<TensorRef> Window(const TensorRef& tensor, const Slice& slice) {
+  NPUREF_ASSIGN_OR_RETURN(Layout layout,
+                          tensor.layout.Slice(slice.offset, slice.shape));
+  return TensorRef{std::move(layout), tensor.bytes};
+}
+
+absl::Status CheckDevices(int64_t devices) {
+  if (devices >= 1 && devices <= kMaxDevices) return absl::OkStatus();
+  return Invalid("devices is ", devices, "; it must be from 1 to ",
+                 kMaxDevices);
+}
 
 absl::Status Sharding::Check(const Shape& shape) const {
   NPUREF_RETURN_IF_ERROR(CheckShape(shape));

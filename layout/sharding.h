@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "npuref/base/shape.h"
+#include "npuref/layout/tensor.h"
 
 namespace npuref {
 
@@ -21,9 +22,19 @@ struct Slice {
   }
   bool operator==(const Slice&) const = default;
 
+  // The elements in both. If there are none, an extent is 0.
+  Slice Overlap(const Slice& other) const;
+  // The same box, counted from the start of `outer`.
+  Slice Within(const Slice& outer) const;
+
   Shape offset;
   Shape shape;
 };
+
+absl::StatusOr<TensorRef> Window(const TensorRef& tensor, const Slice& slice);
+
+// Fails unless it is from 1 to kMaxDevices.
+absl::Status CheckDevices(int64_t devices);
 
 // Ranks rise within a group, and groups are in order of their first rank.
 using RankGroups = std::vector<std::vector<int64_t>>;

@@ -33,14 +33,21 @@ absl::StatusOr<Tensor> Tensor::Copy(const TensorRef& src, const Layout& layout,
 }
 
 absl::Status Tensor::Paste(const TensorRef& part, const Shape& offset,
-                           ThreadPool* pool) {
+                           CastOptions options, ThreadPool* pool) {
   NPUREF_RETURN_IF_ERROR(part.Check());
   NPUREF_ASSIGN_OR_RETURN(const Layout window,
                           layout_.Slice(offset, part.layout.shape()));
   NPUREF_ASSIGN_OR_RETURN(const Program program,
-                          Program::Make(part.layout, window));
+                          Program::Make(part.layout, window, options));
   program.Run(part.bytes, buffer_.data(), pool);
   return absl::OkStatus();
+}
+
+std::vector<TensorRef> Refs(const std::vector<Tensor>& tensors) {
+  std::vector<TensorRef> refs;
+  refs.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) refs.push_back(tensor.ref());
+  return refs;
 }
 
 absl::StatusOr<Tensor> ToPlain(const TensorRef& src, DataType type,

@@ -2,6 +2,7 @@
 #define NPUREF_LAYOUT_TENSOR_H_
 
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -42,7 +43,7 @@ class Tensor {
 
   // Overwrites the box that starts at `offset` with the elements of `part`.
   absl::Status Paste(const TensorRef& part, const Shape& offset,
-                     ThreadPool* pool = nullptr);
+                     CastOptions options = {}, ThreadPool* pool = nullptr);
 
   const Layout& layout() const { return layout_; }
   Bytes bytes() const { return buffer_.bytes(); }
@@ -56,6 +57,8 @@ class Tensor {
   Layout layout_;
   Buffer buffer_;
 };
+
+std::vector<TensorRef> Refs(const std::vector<Tensor>& tensors);
 
 // The elements of `src` as a row-major array of `type`.
 absl::StatusOr<Tensor> ToPlain(const TensorRef& src, DataType type,

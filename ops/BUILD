@@ -11,6 +11,7 @@ npuref_library(
         "//base:core",
         "//kernels",
         "//layout",
+        "//param",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -204,6 +204,16 @@ absl::StatusOr<Strategy> Strategy::Parse(std::string_view text) {
                  " is not two lists of cuts, such as ((2,2),(2,1))");
 }
 
+Strategy Strategy::OfCuts(const MatMulShapes& shapes, const Shape& cuts) {
+  const auto pick = [&](const Shape& axes, Shape shape) {
+    for (int i = 0; i < shape.size(); ++i)
+      shape[i] = shape[i] == 1 ? 1 : cuts[static_cast<int>(axes[i])];
+    return shape;
+  };
+  const Operands operands(shapes);
+  return {pick(operands.a, shapes.a), pick(operands.b, shapes.b)};
+}
+
 std::string Strategy::ToString() const {
   return absl::StrCat("((", absl::StrJoin(a, ","), "),(", absl::StrJoin(b, ","),
                       "))");
@@ -215,11 +225,7 @@ absl::StatusOr<MatMulPlan> MatMulPlan::Make(const MatMulShapes& shapes,
   NPUREF_ASSIGN_OR_RETURN(plan.out_shape, shapes.Extents());
   plan.out_shape.erase(plan.out_shape.size() - 2);
   NPUREF_RETURN_IF_ERROR(CheckShape(plan.out_shape));
-  if (const int64_t devices = distribution.devices.value_or(1);
-      devices < 1 || devices > kMaxDevices) {
-    return Invalid("devices is ", devices, "; it must be from 1 to ",
-                   kMaxDevices);
-  }
+  NPUREF_RETURN_IF_ERROR(CheckDevices(distribution.devices.value_or(1)));
   if (const absl::Status status = Distribute(distribution, plan);
       !status.ok()) {
     return Within("strategy " + distribution.strategy.ToString(), status);

@@ -31,6 +31,8 @@ struct MatMulShapes {
 struct Strategy {
   // Takes "((2,2),(2,1))", with round or square brackets.
   static absl::StatusOr<Strategy> Parse(std::string_view text);
+  // From one cut for each of [batch..., M, K, N]. An axis of size 1 gets 1.
+  static Strategy OfCuts(const MatMulShapes& shapes, const Shape& cuts);
   std::string ToString() const;
 
   Shape a;

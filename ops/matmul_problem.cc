@@ -200,7 +200,7 @@ absl::StatusOr<MatMulProblem> MatMulProblem::Make(
   NPUREF_RETURN_IF_ERROR(CheckTypes(type, b.layout.type(), options.scales));
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(options.unit, type));
   problem.arithmetic = {unit, PrecisionOf(type), PrecisionOf(b.layout.type())};
-  problem.sum_type = IsInteger(type) ? kInt32 : kFloat32;
+  problem.sum_type = SumTypeOf(type);
   problem.split_k = options.split_k;
   if (options.split_k < 1 ||
       options.split_k > std::max<int64_t>(problem.depth(), 1)) {

@@ -73,10 +73,9 @@ absl::Status MatMulRanks::Result(int64_t rank,
     return Invalid(Name(problem.sum_type), " partials cannot be reduced in ",
                    Name(*reduction.type));
   }
-  std::vector<TensorRef> members;
-  members.reserve(partials.size());
-  for (const Tensor& partial : partials) members.push_back(partial.ref());
-  NPUREF_ASSIGN_OR_RETURN(const Tensor total, Reduce(members, reduction, pool));
+
+  NPUREF_ASSIGN_OR_RETURN(const Tensor total,
+                          Reduce(Refs(partials), reduction, pool));
   const TensorRef sums = total.ref();
   return RunProduct(problem, {.slice = slice, .sums = &sums}, out, out_data,
                     pool);

@@ -23,6 +23,11 @@ std::string ToString(const Unit& unit);
 // Whether a unit multiplies floats of this type.
 bool IsFloatFactor(DataType type);
 
+// The type of the partial sums of such factors.
+constexpr DataType SumTypeOf(DataType type) {
+  return IsInteger(type) ? DataType::kInt32 : DataType::kFloat32;
+}
+
 Precision PrecisionOf(DataType type);
 
 }  // namespace npuref

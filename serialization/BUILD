@@ -11,6 +11,7 @@ npuref_library(
         "//base:core",
         "//kernels",
         "//layout",
+        "//param",
         "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",

@@ -110,6 +110,7 @@ bool JsonField::Expect(bool holds, std::string_view what) const {
 JsonField::operator bool() const {
   return value_ != nullptr && !value_->is_null();
 }
+bool JsonField::IsBool() const { return *this && value_->is_boolean(); }
 bool JsonField::IsText() const { return *this && value_->is_string(); }
 bool JsonField::IsList() const { return *this && value_->is_array(); }
 

@@ -50,6 +50,7 @@ class JsonField {
 
   // False for a missing key and for null.
   explicit operator bool() const;
+  bool IsBool() const;
   bool IsText() const;
   bool IsList() const;
 

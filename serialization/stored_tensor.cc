@@ -78,6 +78,12 @@ const std::vector<std::string_view>& StorageKeys() {
   return *kKeys;
 }
 
+std::vector<std::string_view> TensorKeys(std::vector<std::string_view> more) {
+  more.insert(more.begin(), StorageKeys().begin(), StorageKeys().end());
+  more.insert(more.begin(), {"name", "dtype", "shape"});
+  return more;
+}
+
 Storage ReadStorage(const JsonField& field) {
   Storage storage;
   if (const JsonField format = field["format"]) {

@@ -41,7 +41,10 @@ absl::StatusOr<SharedTensor> ReadTensor(std::string_view path,
 const std::vector<std::string_view>& StorageKeys();
 Storage ReadStorage(const JsonField& field);
 
-// Those keys, with "dtype", "shape", "storage_shape" and "bytes".
+// Those keys, "name", "dtype", "shape" and `more`.
+std::vector<std::string_view> TensorKeys(std::vector<std::string_view> more);
+
+// The storage keys, with "dtype", "shape", "storage_shape" and "bytes".
 Json ToJson(const Layout& layout);
 
 }  // namespace npuref

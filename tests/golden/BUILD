@@ -27,3 +27,9 @@ npuref_test(
         "//tests/support",
     ],
 )
+
+npuref_test(
+    name = "distributed_test",
+    srcs = ["distributed_test.cc"],
+    deps = [":golden_folder"],
+)

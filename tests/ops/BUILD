@@ -33,7 +33,9 @@ npuref_test(
         deps = DEPS,
     )
     for name in [
+        "conv2d_test",
         "matmul_test",
         "quantized_test",
+        "sharding_test",
     ]
 ]

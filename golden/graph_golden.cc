@@ -1,0 +1,89 @@
+// A graph over dies, and each of its operators alone.
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/golden/case.h"
+#include "npuref/golden/plan_json.h"
+#include "npuref/ops/graph_run.h"
+#include "npuref/serialization/graph_json.h"
+
+namespace npuref {
+namespace {
+
+// `graph` has the case's inputs as its first nodes.
+absl::Status Write(const GoldenJob& job, Graph& graph, int64_t dies) {
+  const std::vector<std::string>& names = graph.outputs;
+  const Case& spec = job.spec;
+  NPUREF_RETURN_IF_ERROR(job.Ranks(0).status());
+  for (const std::string& name : names)
+    NPUREF_RETURN_IF_ERROR(spec.root.Check(CheckTensorName(name)));
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs, job.Inputs());
+  std::vector<TensorRef> values;
+  for (const SharedTensor& input : inputs) {
+    Node& node = graph.nodes[values.size()];
+    node.type = input.ref.layout.type();
+    node.shape = input.ref.layout.shape();
+    values.push_back(input.ref);
+  }
+  NPUREF_ASSIGN_OR_RETURN(const DiePlan plan,
+                          Within(spec.path, DiePlan::Make(graph, dies)));
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::vector<GraphResult> results,
+      Within(spec.path, RunGraph(graph, plan, values, job.pool)));
+  job.writer.header()["plan"] = ToJson(graph, plan);
+  for (size_t i = 0; i < results.size(); ++i) {
+    NPUREF_RETURN_IF_ERROR(
+        job.writer.Add({names[i], Role::kOutput}, results[i].whole.ref()));
+    for (int64_t die = 0; die < dies && dies > 1; ++die) {
+      NPUREF_RETURN_IF_ERROR(
+          job.writer.Add({names[i], Role::kOutput, absl::StrCat("die_", die)},
+                         results[i].on_dies[die].ref(),
+                         plan.nodes[graph.results[i]].slices[die].offset));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status WriteGraphGolden(const GoldenJob& job) {
+  const JsonField& root = job.spec.root;
+  Graph graph = ReadGraph(root);
+  const int64_t dies = ReadDies(root);
+  NPUREF_RETURN_IF_ERROR(root.status());
+  return Write(job, graph, dies);
+}
+
+absl::Status WriteOperatorGolden(const GoldenJob& job) {
+  const Case& spec = job.spec;
+  NPUREF_ASSIGN_OR_RETURN(const Operator* op, Operator::Find(spec.op));
+  std::vector<std::string_view> keys = absl::StrSplit(op->attributes, ' ');
+  const std::vector<std::string_view> attributes = keys;
+  keys.emplace_back("dies");
+  NPUREF_RETURN_IF_ERROR(spec.Expect(keys, op->least_inputs, op->most_inputs));
+  Graph graph;
+  Node node = ReadValue(spec.outputs[0].field, Node::kOperator);
+  node.op = spec.op;
+  for (const std::string_view key : attributes) {
+    if (spec.root[key])
+      node.attributes[std::string(key)] = ReadAttribute(spec.root[key]);
+  }
+  for (const CaseTensor& input : spec.inputs) {
+    const bool is_weight =
+        op->kind == Operator::kConv2D && !graph.nodes.empty();
+    graph.nodes.push_back(
+        ReadValue(input.field, is_weight ? Node::kParameter : Node::kInput));
+    node.inputs.push_back(input.name);
+  }
+  graph.outputs = {node.name};
+  graph.nodes.push_back(node);
+  int64_t dies = 1;
+  spec.root["dies"].Read(dies);
+  NPUREF_RETURN_IF_ERROR(spec.root.Check(graph.Sort()));
+  return Write(job, graph, dies);
+}
+
+}  // namespace npuref

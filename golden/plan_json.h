@@ -1,0 +1,22 @@
+// Plans as JSON, for manifests and for `npuref plan`.
+
+#ifndef NPUREF_GOLDEN_PLAN_JSON_H_
+#define NPUREF_GOLDEN_PLAN_JSON_H_
+
+#include "npuref/layout/redistribution.h"
+#include "npuref/ops/die_plan.h"
+#include "npuref/ops/strategy_search.h"
+#include "npuref/serialization/json.h"
+
+namespace npuref {
+
+Json ToJson(const Slice& slice);
+Json ToJson(const MatMulPlan& plan);
+Json ToJson(const StrategyCost& cost);
+// Bytes count elements of `type`.
+Json ToJson(const Redistribution& redistribution, DataType type);
+Json ToJson(const Graph& graph, const DiePlan& plan);
+
+}  // namespace npuref
+
+#endif  // NPUREF_GOLDEN_PLAN_JSON_H_

@@ -1,0 +1,15 @@
+load("//tools:rules.bzl", "npuref_library")
+
+package(default_visibility = ["//:above_param"])
+
+npuref_library(
+    name = "param",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//layout",
+        "@abseil-cpp//absl/status",
+    ],
+)

@@ -1,0 +1,63 @@
+// A small computation graph: named values, each an input, a parameter or the
+// one output of a node. It knows no operator, so that each pass can bring its
+// own.
+
+#ifndef NPUREF_PARAM_GRAPH_H_
+#define NPUREF_PARAM_GRAPH_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
+#include "npuref/layout/storage.h"
+
+namespace npuref {
+
+using Attribute = std::variant<bool, double, std::string, Shape>;
+
+struct Node {
+  enum Kind : uint8_t { kInput, kParameter, kOperator };
+
+  Kind kind = kOperator;
+  std::string name;
+  // What is stated of its value. An extent of -1 is unknown.
+  std::optional<DataType> type;
+  std::optional<Shape> shape;
+  std::optional<Storage> storage;
+
+  std::string op;
+  std::vector<std::string> inputs;
+  std::map<std::string, Attribute> attributes;
+  // For each input and then the output, one value for each stored axis: 0 for
+  // no cut, 1 for a split, 3 for any. Absent means the operator's default.
+  std::optional<std::vector<Shape>> cut_support;
+  bool gradient = false;
+  // The places of `inputs` in Graph::nodes, once the graph is sorted.
+  std::vector<int> sources;
+};
+
+struct Graph {
+  static constexpr int kMaxNodes = 100'000;
+
+  // Puts every node after its inputs, keeping their order otherwise, and fills
+  // in `sources` and `results`. Fails on a repeated or unknown name, and on a
+  // cycle.
+  absl::Status Sort();
+
+  std::string name = "graph";
+  std::vector<Node> nodes;
+  std::vector<std::string> outputs;
+  // The places of `outputs` in `nodes`.
+  std::vector<int> results;
+  bool has_subgraphs = false;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_PARAM_GRAPH_H_

@@ -1,0 +1,104 @@
+#include "npuref/serialization/graph_json.h"
+
+#include <algorithm>
+#include <set>
+
+#include "npuref/serialization/stored_tensor.h"
+
+namespace npuref {
+namespace {
+
+Node ReadOperator(const JsonField& field) {
+  Node node = ReadValue(field, Node::kOperator);
+  node.op = field["op"].Text();
+  for (const JsonField& input : field["inputs"].Items())
+    node.inputs.push_back(input.Text());
+  if (field["attrs"]) {
+    for (const auto& [key, value] : field["attrs"].Members())
+      node.attributes[key] = ReadAttribute(value);
+  }
+  node.gradient = node.name.starts_with("gradients/");
+  field["gradient"].Read(node.gradient);
+  const JsonField support = field["cut_support"];
+  if (!support) return node;
+  node.cut_support.emplace();
+  for (const JsonField& list : support.Items()) {
+    node.cut_support->push_back(list.List());
+    if (std::ranges::any_of(node.cut_support->back(),
+                            [](int64_t v) { return v < 0 || v > 3; }))
+      list.Fail("each value must be from 0 to 3");
+  }
+  if (node.cut_support->size() != node.inputs.size() + 1)
+    support.Fail("expected a list for each input, and one for the output");
+  return node;
+}
+
+}  // namespace
+
+Node ReadValue(const JsonField& field, Node::Kind kind) {
+  field.AllowOnly(
+      TensorKeys(kind == Node::kOperator
+                     ? std::vector<std::string_view>{"op", "inputs", "attrs",
+                                                     "cut_support", "gradient"}
+                     : std::vector<std::string_view>{"file", "range"}));
+  Node node = {kind, field["name"].Text()};
+  if (field["dtype"]) node.type = field["dtype"].Type();
+  if (field["shape"]) node.shape = field["shape"].List();
+  if (std::ranges::any_of(StorageKeys(), [&](std::string_view key) {
+        return static_cast<bool>(field[key]);
+      })) {
+    node.storage = ReadStorage(field);
+  }
+  return node;
+}
+
+Attribute ReadAttribute(const JsonField& field) {
+  if (field.IsText()) return field.Text();
+  if (field.IsList()) return field.List();
+  if (field.IsBool()) return field.Bool();
+  return field.Number();
+}
+
+int64_t ReadDies(const JsonField& root) {
+  int64_t dies = 2;
+  std::string device_type = "chip";
+  root["dies"].Read(dies);
+  root["device_type"].Read(device_type);
+  if (device_type != "chip" && device_type != "die")
+    root["device_type"].Fail("expected chip or die");
+  return device_type == "chip" ? dies : 1;
+}
+
+Graph ReadGraph(const JsonField& root) {
+  root.AllowOnly({"name", "inputs", "parameters", "nodes", "outputs",
+                  "has_subgraphs", "dies", "device_type", "op", "seed",
+                  "comment"});
+  Graph graph;
+  root["name"].Read(graph.name);
+  root["has_subgraphs"].Read(graph.has_subgraphs);
+  for (const JsonField& field : root["inputs"].Items())
+    graph.nodes.push_back(ReadValue(field, Node::kInput));
+  if (root["parameters"]) {
+    for (const JsonField& field : root["parameters"].Items())
+      graph.nodes.push_back(ReadValue(field, Node::kParameter));
+  }
+  std::set<std::string> used;
+  for (const JsonField& field : root["nodes"].Items()) {
+    graph.nodes.push_back(ReadOperator(field));
+    used.insert(graph.nodes.back().inputs.begin(),
+                graph.nodes.back().inputs.end());
+  }
+  if (root["outputs"]) {
+    for (const JsonField& output : root["outputs"].Items())
+      graph.outputs.push_back(output.Text());
+  } else {
+    for (const Node& node : graph.nodes) {
+      if (node.kind == Node::kOperator && !used.contains(node.name))
+        graph.outputs.push_back(node.name);
+    }
+  }
+  root.Check(graph.Sort()).IgnoreError();
+  return graph;
+}
+
+}  // namespace npuref

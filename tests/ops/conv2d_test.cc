@@ -1,0 +1,121 @@
+#include "npuref/ops/conv2d.h"
+
+#include "npuref/tests/oracle/units.h"
+#include "npuref/tests/support/tensors.h"
+
+namespace npuref {
+namespace {
+
+using enum DataType;
+
+NPUREF_SUITE_ON_EVERY_TARGET(Conv2DTest);
+
+// Each output's products in FRACTAL_Z's order, with zeros for all padding.
+Tensor Expected(const Tensor& x, const Tensor& w, const Reals& bias,
+                const Conv2DOptions& options, const Shape& shape) {
+  const Reals in = RealsOf(x.ref());
+  const Reals taps = RealsOf(w.ref());
+  const Shape& size = x.layout().shape();
+  const Shape& filter = w.layout().shape();
+  const Shape order = {CeilDiv(filter[1], 16), filter[2], filter[3], 16};
+  int64_t next = 0;
+  return TensorOf(kFloat32, shape, [&] {
+    const Shape at = Unravel(next++, shape);
+    std::vector<oracle::Product> products(ElementCount(order));
+    for (int64_t k = 0; k < std::ssize(products); ++k) {
+      const Shape tap = Unravel(k, order);
+      const int64_t c = tap[0] * 16 + tap[3];
+      const int64_t row = at[2] * options.strides[0] - options.pads[0] +
+                          tap[1] * options.dilations[0];
+      const int64_t column = at[3] * options.strides[1] - options.pads[2] +
+                             tap[2] * options.dilations[1];
+      if (c >= filter[1] || row < 0 || row >= size[2] || column < 0 ||
+          column >= size[3])
+        continue;
+      products[k] = {
+          in[Ravel({at[0], at[1] / (filter[0] / options.groups) * filter[1] + c,
+                    row, column},
+                   size)],
+          taps[Ravel({at[1], c, tap[1], tap[2]}, filter)]};
+    }
+    if (options.unit == "h100")
+      return oracle::BlockFusedSum({16, 25, 23, false}, kFloat16, kFloat16,
+                                   bias[at[1]], products);
+    return oracle::Fp32Sum(bias[at[1]], products);
+  });
+}
+
+TEST_P(Conv2DTest, SumsEachWindowInTheFiltersStoredOrder) {
+  Random random(1);
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    const auto between = [&](int64_t low, int64_t high) {
+      return random.Between(low, high);
+    };
+    Conv2DOptions options = {
+        {between(1, 3), between(1, 2)},
+        {between(1, 2), between(1, 2)},
+        {between(0, 3), between(0, 2), between(0, 2), between(0, 1)},
+        between(1, 3)};
+    options.unit = random.Pick({"fp32", "h100"});
+    const Shape filter = {options.groups * between(1, 3),
+                          random.Pick({1, 3, 16, 19}), between(1, 3),
+                          between(1, 3)};
+    const Tensor x = AnyTensor(random, kFloat16,
+                               {between(1, 2), filter[1] * options.groups,
+                                between(5, 8), between(5, 8)});
+    const Tensor w = AnyTensor(random, kFloat16, filter);
+    const Tensor bias = AnyTensor(random, kFloat32, {filter[0]});
+    options.bias = bias.ref();
+    const Tensor y =
+        Conv2D(
+            Stored(x.ref(), {random.Pick({"NC1HWC0", "NHWC"}), "NCHW"}).ref(),
+            Stored(w.ref(), {"FRACTAL_Z", "NCHW", {.groups = options.groups}})
+                .ref(),
+            options)
+            .value();
+    EXPECT_TRUE(
+        SameBytes(y.bytes(), Tensor::Copy(Expected(x, w, RealsOf(bias.ref()),
+                                                   options, y.layout().shape())
+                                              .ref(),
+                                          y.layout())
+                                 ->bytes()))
+        << i;
+  }
+}
+
+TEST_P(Conv2DTest, BandsThreadsAndOriginsChangeNothing) {
+  Random random(2);
+  ThreadPool pool(7);
+  // A filter that picks the pixel below, for each channel.
+  const int64_t side = 150;
+  const Tensor x = AnyTensor(random, kInt8, {2, side, side, 40});
+  int64_t next = 0;
+  const Tensor w = TensorOf(kInt8, {3, 1, 40, 40}, [&] {
+    const Shape at = Unravel(next++, {3, 1, 40, 40});
+    return at[0] == 2 && at[2] == at[3] ? 1 : 0;
+  });
+  const Tensor y = Conv2D(Stored(x.ref(), {"NC1HWC0", "NHWC"}).ref(),
+                          Stored(w.ref(), {"FRACTAL_Z", "HWCN"}).ref(),
+                          {.pads = {1, 1, 0, 0}, .out_type = kInt8}, &pool)
+                       .value();
+  const Shape rows = {2, side - 1, side, 40};
+  EXPECT_EQ(RealsOf({*y.layout().Slice({0, 0, 0, 0}, rows), y.bytes()}),
+            RealsOf({*x.layout().Slice({0, 1, 0, 0}, rows), x.bytes()}));
+}
+
+TEST(Conv2DErrorTest, NamesWhatDoesNotFit) {
+  Random random(3);
+  const Tensor x = AnyTensor(random, kFloat16, {1, 4, 2, 2});
+  const Tensor w = AnyTensor(random, kFloat16, {2, 4, 3, 1});
+  EXPECT_ERROR(Conv2D(x.ref(), w.ref()),
+               "larger than the padded input along H");
+  EXPECT_ERROR(Conv2D(x.ref(), w.ref(), {.groups = 2}),
+               "does not fit 4 channels in 2 groups");
+  EXPECT_ERROR(Conv2D(x.ref(), w.ref(), {.strides = {0, 1}}),
+               "strides is [0, 1]");
+  EXPECT_ERROR(Conv2D(x.ref(), AnyTensor(random, kFloat16, {2, 4}).ref()),
+               "is not 4-D");
+}
+
+}  // namespace
+}  // namespace npuref
