@@ -8,6 +8,8 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/golden/case.h"
+#include "npuref/serialization/checksum.h"
+#include "npuref/serialization/mapped_file.h"
 
 namespace npuref {
 namespace {
@@ -51,12 +53,15 @@ absl::StatusOr<std::vector<std::string>> WriteGolden(
     return spec.root["op"].Check(Invalid(Quoted(spec.op), " is not one of ",
                                          absl::StrJoin(kOps, ", ", name)));
   }
+  NPUREF_ASSIGN_OR_RETURN(const SharedBytes text, MapFile(case_path));
   GoldenWriter writer;
   NPUREF_RETURN_IF_ERROR(writer.Open(folder));
-  writer.header().update(
-      {{"op", op->name}, {"seed", spec.seed}, {"generator", kGenerator}});
+  writer.header().update({{"op", op->name},
+                          {"seed", spec.seed},
+                          {"generator", kGenerator},
+                          {"case_xxh3", Checksum(text.bytes)}});
   NPUREF_RETURN_IF_ERROR(op->write({spec, writer, options.rank, pool}));
-  return writer.Commit();
+  return writer.Commit(/*extend=*/options.rank.has_value());
 }
 
 }  // namespace npuref

@@ -134,7 +134,11 @@ void GoldenWriter::Announce(const GoldenName& name, const Layout& layout) {
   files_.push_back({name, layout});
 }
 
-absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit() {
+absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit(bool extend) {
+  std::vector<std::string> written;
+  for (const GoldenFile& file : files_) {
+    if (!file.checksum.empty()) written.push_back(file.name.File());
+  }
   std::set<std::string> stale;
   if (std::error_code ignored;
       std::filesystem::exists(ManifestPath(path_), ignored)) {
@@ -142,16 +146,17 @@ absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit() {
         const Manifest old,
         Within("will not replace a manifest that is not a golden's",
                Manifest::Read(path_)));
+    extend = extend && old.root["case_xxh3"].Text() == header()["case_xxh3"];
     for (const GoldenFile& file : old.files) {
-      if (!file.checksum.empty()) stale.insert(file.name.File());
+      if (!extend) {
+        if (!file.checksum.empty()) stale.insert(file.name.File());
+      } else if (std::ranges::count(written, file.name.File()) == 0) {
+        files_.push_back(file);
+      }
     }
   }
   Json& files = header()["files"] = Json::array();
-  std::vector<std::string> written;
-  for (const GoldenFile& file : files_) {
-    files.push_back(ToJson(file));
-    if (!file.checksum.empty()) written.push_back(file.name.File());
-  }
+  for (const GoldenFile& file : files_) files.push_back(ToJson(file));
   NPUREF_RETURN_IF_ERROR(
       folder_.Write(kManifestFile, AsBytes(JsonText(header()))));
   NPUREF_RETURN_IF_ERROR(folder_.Commit(stale));

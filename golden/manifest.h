@@ -75,9 +75,10 @@ class GoldenWriter {
   // Lists a file without writing it.
   void Announce(const GoldenName& name, const Layout& layout);
 
-  // The files of an earlier golden in the folder are replaced or deleted.
-  // Returns the names of the new ones.
-  absl::StatusOr<std::vector<std::string>> Commit();
+  // Returns the names of the new files. Those of an earlier golden in the
+  // folder are replaced or deleted, unless `extend` is set and its "case_xxh3"
+  // is the same.
+  absl::StatusOr<std::vector<std::string>> Commit(bool extend = false);
 
  private:
   std::string path_;

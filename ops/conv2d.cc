@@ -74,9 +74,12 @@ class Group {
     NPUREF_ASSIGN_OR_RETURN(Tensor matrix, Tensor::Allocate(layout));
     const Loop outputs = {band.shape[kW], options_.strides[1] * pixel,
                           depth_ * width};
-    const Loop taps = {filter_[kW], options_.dilations[1] * pixel, pixel};
+    // Without dilation, a row of taps is one run.
+    const int64_t joined = options_.dilations[1] == 1 ? filter_[kW] : 1;
+    const Loop taps = {filter_[kW] / joined, options_.dilations[1] * pixel,
+                       pixel};
     const Tile tile = {
-        {{pixel, 1, 1},
+        {{joined * pixel, 1, 1},
          outputs,
          taps,
          {filter_[kH], options_.dilations[0] * line, filter_[kW] * pixel}},

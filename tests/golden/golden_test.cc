@@ -74,6 +74,17 @@ TEST(GoldenTest, OneRankAloneHasTheSameBytes) {
     EXPECT_EQ(file.checksum, all.file(file.name.File()).checksum);
 }
 
+TEST(GoldenTest, RanksOfOneCaseCollectInOneFolder) {
+  const GoldenFolder golden(kSliced, {.rank = 1});
+  const Folder& folder = golden.folder;
+  for (const int rank : {2, 1})
+    ASSERT_OK(WriteGolden(folder / "case.json", folder / "out", {rank}));
+  EXPECT_EQ(CompareFolders(folder / "out", folder / "out")->size(), 4);
+  ASSERT_OK(WriteGolden(folder.Write("case.json", std::string(kSliced) + " "),
+                        folder / "out", {3}));
+  EXPECT_EQ(Manifest::Read(folder / "out")->files.size(), 5);
+}
+
 TEST(GoldenTest, SlicesScalesWithTheirOperands) {
   const GoldenFolder golden(
       R"({"op": "MatMul", "strategy": [[1, 2], [2, 2]], "group_size": 4,
