@@ -146,7 +146,8 @@ absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit(bool extend) {
         const Manifest old,
         Within("will not replace a manifest that is not a golden's",
                Manifest::Read(path_)));
-    extend = extend && old.root["case_xxh3"].Text() == header()["case_xxh3"];
+    extend = extend &&
+             old.root["case_xxh3"].Text() == header().value("case_xxh3", "");
     for (const GoldenFile& file : old.files) {
       if (!extend) {
         if (!file.checksum.empty()) stale.insert(file.name.File());
