@@ -9,6 +9,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/layout/layout_internals.h"
 
 namespace npuref {
 namespace {
@@ -47,29 +48,42 @@ std::vector<CaseTensor> ReadCaseTensors(const JsonField& list,
   return tensors;
 }
 
-absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
-                                 ThreadPool* pool) {
-  if (input.file.empty()) {
-    NPUREF_ASSIGN_OR_RETURN(
-        const Layout layout,
-        Layout::Make(*input.type, *input.shape, input.storage));
-    return RandomTensor(layout, StreamKey(spec.seed, input.name), input.range,
-                        pool);
-  }
+absl::StatusOr<Array> ReadInputFile(const Case& spec, const CaseTensor& input) {
   const ArrayPath path = ArrayPath::OfInput(
       (std::filesystem::path(spec.path).parent_path() / input.file).string());
   NPUREF_ASSIGN_OR_RETURN(
       const TensorFile file,
       TensorFile::Open(path.file, {input.type, input.shape}));
-  NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(path.name));
+  NPUREF_ASSIGN_OR_RETURN(Array array, file.Read(path.name));
   if (input.shape && input.shape != array.view.shape) {
     return Invalid("shape is ", ToString(*input.shape), ", but ", input.file,
                    " has ", ToString(array.view.shape));
   }
-  NPUREF_ASSIGN_OR_RETURN(const TensorRef values, TensorRef::Of(array.view));
+  return array;
+}
+
+// The whole input in its own format, or a part of it as a plain tensor.
+absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
+                                 const Slice* part, ThreadPool* pool) {
+  const Storage storage = part == nullptr ? input.storage : Storage();
+  if (input.file.empty()) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(*input.type, part == nullptr ? *input.shape : part->shape,
+                     storage));
+    const uint64_t key = StreamKey(spec.seed, input.name);
+    if (part == nullptr) return RandomTensor(layout, key, input.range, pool);
+    return RandomTensor(layout, key, input.range, pool, input.shape,
+                        part->offset);
+  }
+  NPUREF_ASSIGN_OR_RETURN(const Array array, ReadInputFile(spec, input));
+  NPUREF_ASSIGN_OR_RETURN(TensorRef values, TensorRef::Of(array.view));
+  if (part != nullptr) {
+    NPUREF_ASSIGN_OR_RETURN(values, Window(values, *part));
+  }
   NPUREF_ASSIGN_OR_RETURN(const Layout layout,
                           Layout::Make(input.type.value_or(array.view.type),
-                                       array.view.shape, input.storage));
+                                       values.layout.shape(), storage));
   return Tensor::Copy(values, layout, {}, pool);
 }
 
@@ -125,9 +139,30 @@ absl::Status Case::Expect(std::vector<std::string_view> keys,
 
 absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
                                          ThreadPool* pool) const {
-  absl::StatusOr<Tensor> tensor = MakeInput(*this, input, pool);
+  absl::StatusOr<Tensor> tensor = MakeInput(*this, input, nullptr, pool);
   NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
   return SharedTensor::Of(*std::move(tensor));
+}
+
+absl::StatusOr<Shape> Case::ShapeOf(const CaseTensor& input) const {
+  if (input.shape) return *input.shape;
+  const absl::StatusOr<Array> array = ReadInputFile(*this, input);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(array.status()));
+  return array->view.shape;
+}
+
+absl::StatusOr<SharedTensor> Case::InputPart(const CaseTensor& input,
+                                             const Slice& part,
+                                             ThreadPool* pool) const {
+  NPUREF_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(input));
+  absl::StatusOr<Tensor> tensor = MakeInput(*this, input, &part, pool);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
+  SharedTensor shared = SharedTensor::Of(*std::move(tensor));
+  // A window that reaches beyond its storage: the whole tensor, as the part
+  // sees it.
+  shared.ref.layout = LayoutInternals::Window(
+      shared.ref.layout, Slice::All(shape).Within(part).offset, shape);
+  return shared;
 }
 
 CastOptions ReadCastOptions(const JsonField& field) {

@@ -46,6 +46,13 @@ struct Case {
   absl::StatusOr<SharedTensor> Input(const CaseTensor& input,
                                      ThreadPool* pool) const;
 
+  absl::StatusOr<Shape> ShapeOf(const CaseTensor& input) const;
+
+  // An input of its whole shape, of which only `part` exists and may be read.
+  absl::StatusOr<SharedTensor> InputPart(const CaseTensor& input,
+                                         const Slice& part,
+                                         ThreadPool* pool) const;
+
   std::string path;
   JsonField root;
   std::string op;

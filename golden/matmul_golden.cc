@@ -154,6 +154,33 @@ absl::Status WriteRanks(const GoldenJob& job,
                : absl::OkStatus();
 }
 
+// The inputs, with no more of A and B than one rank's group multiplies.
+absl::StatusOr<std::vector<SharedTensor>> GroupInputs(
+    const GoldenJob& job, const MatMulOptions& options) {
+  const Case& spec = job.spec;
+  MatMulShapes shapes = {{}, {}, options.transpose_a, options.transpose_b};
+  NPUREF_ASSIGN_OR_RETURN(shapes.a, spec.ShapeOf(spec.inputs[0]));
+  NPUREF_ASSIGN_OR_RETURN(shapes.b, spec.ShapeOf(spec.inputs[1]));
+  NPUREF_ASSIGN_OR_RETURN(
+      MatMulPlan plan,
+      Within(spec.path, MatMulPlan::Make(shapes, *options.distribution)));
+  NPUREF_RETURN_IF_ERROR(job.Ranks(plan.devices()).status());
+  plan.a.tensor_map[shapes.a.size() - (shapes.transpose_a ? 2 : 1)] = -1;
+  plan.b.tensor_map[shapes.b.size() - (shapes.transpose_b ? 1 : 2)] = -1;
+  const Slice parts[] = {plan.a.SliceOf(shapes.a, *job.only_rank),
+                         plan.b.SliceOf(shapes.b, *job.only_rank)};
+  std::vector<SharedTensor> inputs;
+  for (const CaseTensor& input : spec.inputs) {
+    NPUREF_ASSIGN_OR_RETURN(
+        SharedTensor tensor,
+        inputs.size() < 2
+            ? spec.InputPart(input, parts[inputs.size()], job.pool)
+            : spec.Input(input, job.pool));
+    inputs.push_back(std::move(tensor));
+  }
+  return inputs;
+}
+
 absl::Status WriteGradients(const GoldenJob& job,
                             const std::vector<SharedTensor>& inputs,
                             const TensorRef& dy, const MatMulOptions& options,
@@ -186,7 +213,10 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
   const CaseTensor& output = spec.outputs[0];
   options.out_type = output.type;
   options.out_storage = output.storage;
-  NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs, job.Inputs());
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs,
+                          job.only_rank&& options.distribution && !backward
+                              ? GroupInputs(job, options)
+                              : job.Inputs());
   NPUREF_RETURN_IF_ERROR(BindRoles(spec, inputs, options));
   NPUREF_ASSIGN_OR_RETURN(
       const MatMulProblem problem,

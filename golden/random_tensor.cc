@@ -44,17 +44,21 @@ absl::Status CheckRange(DataType type, const Range& range) {
   return absl::OkStatus();
 }
 
+// Writes the values of `count` indices from `first` on, to element `place` of
+// `data`.
 void FillChunk(DataType type, uint64_t key, const Range& range, int64_t first,
-               int64_t count, std::byte* data) {
-  uint32_t words[kChunk];
+               int64_t count, std::byte* data, int64_t place) {
+  uint32_t groups[kChunk + kRandomGroup];
+  const int64_t skipped = first % kRandomGroup;
+  const int64_t drawn = RoundUp(skipped + count, kRandomGroup);
+  uint32_t* words = groups + skipped;
   int64_t integers[kChunk];
   std::byte nibbles[kChunk];
-  std::byte* out = Bits(type) == 4 ? nibbles : data + ByteSize(type, first);
-  RandomWords(key, first, RoundUp(count, kRandomGroup), words);
+  std::byte* out = Bits(type) == 4 ? nibbles : data + ByteSize(type, place);
+  RandomWords(key, first - skipped, drawn, groups);
   if (IsFloat(type)) {
     const auto low = static_cast<float>(range.low);
-    WordsToUniform(low, static_cast<float>(range.high) - low,
-                   RoundUp(count, kRandomGroup), words);
+    WordsToUniform(low, static_cast<float>(range.high) - low, drawn, groups);
     CastElements({DataType::kFloat32, type},
                  reinterpret_cast<std::byte*>(words), count, out);
   } else {
@@ -65,7 +69,7 @@ void FillChunk(DataType type, uint64_t key, const Range& range, int64_t first,
     CastElements({DataType::kInt64, type},
                  reinterpret_cast<std::byte*>(integers), count, out);
   }
-  if (Bits(type) == 4) PackNibbles(OneRun(count), nibbles, data, first);
+  if (Bits(type) == 4) PackNibbles(OneRun(count), nibbles, data, place);
 }
 
 }  // namespace
@@ -76,7 +80,9 @@ uint64_t StreamKey(uint64_t seed, std::string_view name) {
 
 absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key,
                                     std::optional<Range> range,
-                                    ThreadPool* pool) {
+                                    ThreadPool* pool,
+                                    const std::optional<Shape>& whole,
+                                    const Shape& offset) {
   const DefaultFloatMode float_mode;
   const DataType type = layout.type();
   if (Info(type).kind == TypeKind::kOpaque)
@@ -91,15 +97,27 @@ absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key,
                           Layout::Make(type, layout.shape()));
   NPUREF_ASSIGN_OR_RETURN(Tensor plain, Tensor::Allocate(plain_layout));
   const int64_t count = ElementCount(layout.shape());
+  if (count == 0) return Tensor::Allocate(layout);
+  // Runs of consecutive indices: the whole tensor, or each row of a part.
+  const int64_t run = whole ? layout.shape().back() : count;
   constexpr int64_t kTask = 64 * kChunk;
-  ParallelFor(pool, CeilDiv(count, kTask), [&](int64_t task, int /*worker*/) {
-    const DefaultFloatMode worker_mode;
-    for (int64_t first = task * kTask;
-         first < std::min(count, (task + 1) * kTask); first += kChunk) {
-      FillChunk(type, key, *range, first, std::min(kChunk, count - first),
-                plain.bytes().data());
-    }
-  });
+  const int64_t tasks_per_run = CeilDiv(run, kTask);
+  const bool share_bytes = Bits(type) == 4 && whole && run % 2 != 0;
+  ParallelFor(
+      share_bytes ? nullptr : pool, count / run * tasks_per_run,
+      [&](int64_t task, int /*worker*/) {
+        const DefaultFloatMode worker_mode;
+        const int64_t place = task / tasks_per_run * run;
+        const int64_t first =
+            whole ? Ravel(Unravel(place, layout.shape()), *whole) +
+                        Ravel(offset, *whole)
+                  : 0;
+        const int64_t begin = task % tasks_per_run * kTask;
+        for (int64_t i = begin; i < std::min(run, begin + kTask); i += kChunk) {
+          FillChunk(type, key, *range, first + i, std::min(kChunk, run - i),
+                    plain.bytes().data(), place + i);
+        }
+      });
   if (layout.storage() == plain_layout.storage()) return plain;
   return Tensor::Copy(plain.ref(), layout, {}, pool);
 }

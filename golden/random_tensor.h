@@ -24,10 +24,13 @@ uint64_t StreamKey(uint64_t seed, std::string_view name);
 
 // Uniform values. Each depends only on the key, its logical index, the range
 // and the type: docs/golden.md has the formula. Floats default to [-1, 1], and
-// integers to all that both their type and 32 bits hold.
+// integers to all that both their type and 32 bits hold. With `whole`, the
+// tensor is the part at `offset` of one of that shape.
 absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key,
                                     std::optional<Range> range,
-                                    ThreadPool* pool);
+                                    ThreadPool* pool,
+                                    const std::optional<Shape>& whole = {},
+                                    const Shape& offset = {});
 
 }  // namespace npuref
 

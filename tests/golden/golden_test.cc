@@ -67,11 +67,25 @@ TEST(GoldenTest, IsTheSameOnEveryTargetAndThreadCount) {
 }
 
 TEST(GoldenTest, OneRankAloneHasTheSameBytes) {
-  const GoldenFolder all(kSliced);
-  const GoldenFolder one(kSliced, {.rank = 13});
-  ASSERT_EQ(one.manifest.files.size(), 5);
-  for (const GoldenFile& file : one.manifest.files)
-    EXPECT_EQ(file.checksum, all.file(file.name.File()).checksum);
+  const Folder folder;
+  Random random(1);
+  ASSERT_OK(WriteArray(folder / "b.npy",
+                       AnyTensor(random, kInt16, {4, 6, 10}).ref().stored()));
+  const std::string batched =
+      R"({"op": "MatMul", "transpose_a": true, "strategy": [[2, 2, 2], [2, 2, 2]],
+    "inputs": [{"name": "a", "dtype": "int4", "shape": [4, 6, 70], "format": "NZ"},
+               {"name": "b", "dtype": "int8", "file": ")" +
+      folder / "b.npy" + R"("}], "outputs": [{"name": "y"}]})";
+  for (const std::string& text : {std::string(kSliced), batched}) {
+    const GoldenFolder all(text);
+    for (int rank = 0; rank < 16; ++rank) {
+      const GoldenFolder one(text, {.rank = rank});
+      ASSERT_GE(one.manifest.files.size(), 4);
+      for (const GoldenFile& file : one.manifest.files)
+        EXPECT_EQ(file.checksum, all.file(file.name.File()).checksum)
+            << file.name.File();
+    }
+  }
 }
 
 TEST(GoldenTest, RanksOfOneCaseCollectInOneFolder) {
