@@ -39,5 +39,4 @@ npuref_test(
     name = "core_symbols_test",
     srcs = ["core_symbols_test.cc"],
     data = [":core_symbols"],
-    tags = ["no_sanitizers"],
 )

@@ -22,7 +22,6 @@ npuref_test(
 npuref_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
-    tags = ["no_sanitizers"],
     deps = DEPS,
 )
 

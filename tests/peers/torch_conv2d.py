@@ -45,7 +45,9 @@ def error_of(folder, name, weight):
         "outputs": [{"name": "y"}],
     }
     (folder / "case.json").write_text(json.dumps(case))
-    subprocess.run([NPUREF, "golden", folder / "case.json", folder], check=True, capture_output=True)
+    subprocess.run(
+        [NPUREF, "golden", folder / "case.json", folder], check=True, capture_output=True
+    )
     x = read_5hd(folder / "input/x.bin", "float16", shape)
     w = torch.from_numpy(weight).half().double()
     want = torch.conv2d(x, w, stride=stride, padding=pad)
