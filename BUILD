@@ -9,6 +9,7 @@ LAYERS = [
     "param",
     "serialization",
     "ops",
+    "model",
     "golden",
     "cli",
 ]
@@ -34,6 +35,7 @@ npuref_library(
         "//base",
         "//golden",
         "//layout",
+        "//model",
         "//ops",
         "//serialization",
     ],

@@ -15,6 +15,7 @@
 #include "npuref/layout/layout.h"
 #include "npuref/layout/plan.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/model/pack.h"
 #include "npuref/ops/conv2d.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/serialization/tensor_file.h"

@@ -18,12 +18,15 @@ npuref_library(
     name = "base",
     srcs = [
         "buffer.cc",
+        "share.cc",
         "status.cc",
         "text.cc",
         "thread_pool.cc",
     ],
     hdrs = [
         "buffer.h",
+        "progress.h",
+        "share.h",
         "status.h",
         "text.h",
         "thread_pool.h",

@@ -12,7 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include <algorithm>
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "npuref/base/progress.h"
 #include "npuref/base/status.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/serialization/json.h"
@@ -20,7 +23,7 @@
 namespace npuref {
 
 struct Flag {
-  enum Need : uint8_t { kOptional, kRequired, kOneOrMore };
+  enum Need : uint8_t { kOptional, kRequired, kOneOrMore, kRepeated };
 
   // "--name", or for a positional argument, "NAME".
   std::string name;
@@ -45,8 +48,12 @@ class Arguments {
       : values_(std::move(values)) {}
 
   bool Has(const std::string& flag) const { return values_.contains(flag); }
-  const std::vector<std::string>& All(const std::string& flag) const {
-    return values_.at(flag);
+  bool HasAny(const Flags& flags) const {
+    return std::ranges::any_of(
+        flags, [&](const Flag& flag) { return Has(flag.name); });
+  }
+  std::vector<std::string> All(const std::string& flag) const {
+    return Has(flag) ? values_.at(flag) : std::vector<std::string>();
   }
   std::string Text(const std::string& flag,
                    const std::string& fallback = "") const {
@@ -66,6 +73,8 @@ class Arguments {
   const absl::Status& status() const { return status_; }
 
   ThreadPool* pool = nullptr;
+  // Printed if the command succeeds.
+  Warnings warnings;
 
  private:
   std::map<std::string, std::vector<std::string>> values_;
@@ -93,9 +102,11 @@ struct Command {
   absl::StatusOr<Report> (*run)(Arguments& arguments);
 };
 
+Command InspectCommand();
 std::vector<Command> FileCommands();
 std::vector<Command> LayoutCommands();
 std::vector<Command> MatMulCommands();
+std::vector<Command> ModelCommands();
 std::vector<Command> PlanCommands();
 std::vector<Command> GoldenCommands();
 

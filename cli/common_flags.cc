@@ -67,6 +67,11 @@ Conversion ReadConversion(Arguments& arguments) {
           arguments.Get("--cast", ParseDataType)};
 }
 
+absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments) {
+  if (!arguments.Has("--rank")) return std::nullopt;
+  return Within("--rank", Share::Parse(arguments.Text("--rank")));
+}
+
 Flags CastFlags() {
   return {{"--round", "MODE",
            "How the output is rounded: rint (default), floor, ceil, round, "

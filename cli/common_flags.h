@@ -7,8 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/statusor.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/share.h"
 #include "npuref/cli/command.h"
 #include "npuref/layout/conversion.h"
+#include "npuref/layout/storage.h"
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/serialization/tensor_file.h"
 
@@ -28,6 +32,9 @@ Storage ReadStorage(Arguments& arguments);
 // --from, --to, --origin, the format options and --cast.
 Flags ConversionFlags();
 Conversion ReadConversion(Arguments& arguments);
+
+// The value of --rank: a number, or "auto".
+absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments);
 
 // --round and --saturate.
 Flags CastFlags();

@@ -30,9 +30,13 @@ const Flags& CommonFlags() {
   return flags;
 }
 
-int Fail(std::string message) {
+void Say(std::string message) {
   std::ranges::replace_if(message, absl::ascii_iscntrl, ' ');
   std::fprintf(stderr, "npuref: %s\n", message.c_str());
+}
+
+int Fail(std::string message) {
+  Say(std::move(message));
   return kError;
 }
 
@@ -53,7 +57,9 @@ CLI::App* Declare(const Command& command, CLI::App& root) {
     CLI::Option* option =
         is_switch ? app->add_flag(flag.name)->disable_flag_override()
                   : app->add_option(flag.name)->type_name(flag.value);
-    option->description(flag.help)->required(flag.need != Flag::kOptional);
+    option->description(flag.help)->required(flag.need == Flag::kRequired ||
+                                             flag.need == Flag::kOneOrMore);
+    if (flag.need == Flag::kRepeated) option->take_all();
     if (flag.need == Flag::kOneOrMore)
       option->expected(1, -1)->allow_extra_args();
   }
@@ -77,7 +83,11 @@ absl::StatusOr<Report> Run(const Command& command, const CLI::App& app) {
   ThreadPool pool(static_cast<int>(
       std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
   arguments.pool = &pool;
-  return command.run(arguments);
+  absl::StatusOr<Report> report = command.run(arguments);
+  if (!report.ok()) return report;
+  for (const std::string& warning : arguments.warnings)
+    Say("warning: " + warning);
+  return report;
 }
 
 // CLI11 wants the words last first, and would give "--shape=" the next word.
@@ -99,7 +109,7 @@ int Main(int argc, char** argv) {
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
   for (const auto list : {FileCommands, LayoutCommands, MatMulCommands,
-                          PlanCommands, GoldenCommands}) {
+                          PlanCommands, ModelCommands, GoldenCommands}) {
     for (const Command& command : list())
       commands.emplace_back(command, Declare(command, root));
   }

@@ -82,6 +82,11 @@ absl::Status CheckTensorName(const std::string& name) {
   return absl::OkStatus();
 }
 
+bool IsGoldenFolder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(ManifestPath(path), ignored);
+}
+
 absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
   NPUREF_ASSIGN_OR_RETURN(const JsonField root,
                           JsonField::Load(ManifestPath(folder)));
@@ -140,8 +145,8 @@ absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit(bool extend) {
     if (!file.checksum.empty()) written.push_back(file.name.File());
   }
   std::set<std::string> stale;
-  if (std::error_code ignored;
-      std::filesystem::exists(ManifestPath(path_), ignored)) {
+  folder_.Lock();
+  if (IsGoldenFolder(path_)) {
     NPUREF_ASSIGN_OR_RETURN(
         const Manifest old,
         Within("will not replace a manifest that is not a golden's",

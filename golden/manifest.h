@@ -47,6 +47,8 @@ struct GoldenFile {
 // or control characters, and not starting with a dot.
 absl::Status CheckTensorName(const std::string& name);
 
+bool IsGoldenFolder(const std::string& path);
+
 struct Manifest {
   static absl::StatusOr<Manifest> Read(const std::string& folder);
 

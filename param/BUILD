@@ -11,5 +11,7 @@ npuref_library(
         "//base:core",
         "//layout",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
     ],
 )

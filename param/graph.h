@@ -16,6 +16,7 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/layout/storage.h"
+#include "npuref/param/param_info.h"
 
 namespace npuref {
 
@@ -30,6 +31,11 @@ struct Node {
   std::optional<DataType> type;
   std::optional<Shape> shape;
   std::optional<Storage> storage;
+
+  // Of a parameter: what is stated of it, and the format that an earlier graph
+  // gave it.
+  std::optional<ParamInfo> info;
+  std::string current_format;
 
   std::string op;
   std::vector<std::string> inputs;
@@ -56,6 +62,8 @@ struct Graph {
   // The places of `outputs` in `nodes`.
   std::vector<int> results;
   bool has_subgraphs = false;
+  // Off, no parameter changes its format.
+  bool choose_formats = true;
 };
 
 }  // namespace npuref

@@ -1,12 +1,35 @@
-load("//tools:rules.bzl", "npuref_library")
+load("//tools:rules.bzl", "npuref_core_library", "npuref_library")
 
 package(default_visibility = ["//:above_serialization"])
 
+npuref_core_library(
+    name = "npr_reader",
+    srcs = ["npr_reader.cc"],
+    hdrs = [
+        "npr_reader.h",
+        "wire.h",
+    ],
+    deps = [
+        "//base:core",
+        "@xxhash",
+    ],
+)
+
 npuref_library(
     name = "serialization",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["npr_reader.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "npr_reader.h",
+            "wire.h",
+        ],
+    ),
     deps = [
+        ":npr_reader",
         "//base",
         "//base:core",
         "//kernels",
@@ -21,5 +44,6 @@ npuref_library(
         "@abseil-cpp//absl/strings",
         "@nlohmann_json//:json",
         "@xxhash",
+        "@zlib",
     ],
 )

@@ -2,11 +2,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "xxhash.h"
+#include "zlib.h"
 
 namespace npuref {
 
 uint64_t Hash(Bytes bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+uint32_t Crc32(Bytes bytes, uint32_t before) {
+  // zlib takes a null pointer as a request to start again.
+  if (bytes.empty()) return before;
+  return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()),
+                 bytes.size());
 }
 
 std::string Checksum(Bytes bytes) {

@@ -14,6 +14,9 @@ uint64_t Hash(Bytes bytes, uint64_t seed = 0);
 // The same in 16 hexadecimal digits, as `xxhsum -H3` prints it.
 std::string Checksum(Bytes bytes);
 
+// zlib's CRC-32 of these bytes, after those whose CRC-32 is `before`.
+uint32_t Crc32(Bytes bytes, uint32_t before = 0);
+
 }  // namespace npuref
 
 #endif  // NPUREF_SERIALIZATION_CHECKSUM_H_

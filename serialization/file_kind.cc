@@ -4,17 +4,28 @@
 #include <filesystem>
 #include <utility>
 
+#include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 
 namespace npuref {
 
-absl::Status FileContents::Add(ArrayInfo info, Payload payload) {
-  if (!index_of_name.emplace(info.name, arrays.size()).second) {
-    return Invalid("tensor ", Quoted(info.name), " appears twice");
-  }
+void FileContents::Reserve(size_t count) {
+  arrays.reserve(count);
+  payloads.reserve(count);
+}
+
+void FileContents::Add(ArrayInfo info, Payload payload) {
   arrays.push_back(std::move(info));
   payloads.push_back(std::move(payload));
+}
+
+absl::Status FileContents::Index() {
+  index_of_name.reserve(arrays.size());
+  for (const ArrayInfo& info : arrays) {
+    if (!index_of_name.emplace(info.name, index_of_name.size()).second)
+      return Invalid("tensor ", Quoted(info.name), " appears twice");
+  }
   return absl::OkStatus();
 }
 
@@ -26,13 +37,34 @@ absl::Status CheckByteSize(const ArrayInfo& info, uint64_t bytes) {
                  ToString(info.shape), " takes ", needed);
 }
 
+absl::Status InTensor(std::string_view name, const absl::Status& status) {
+  return status.ok() ? status : Within("tensor " + Quoted(name), status);
+}
+
+Shape UnpairedShape(Shape bytes) {
+  if (bytes.empty()) bytes = {1};
+  bytes.back() *= 2;
+  return bytes;
+}
+
+absl::StatusOr<Shape> PairedShape(const ArrayInfo& info) {
+  Shape shape = info.shape;
+  if (Bits(info.type) != 4) return shape;
+  if (shape.empty() || shape.back() % 2 != 0) {
+    return Invalid("this kind of file holds ", Name(info.type),
+                   " only with an even last axis, not as ", ToString(shape));
+  }
+  shape.back() /= 2;
+  return shape;
+}
+
 std::string Stem(const std::string& path) {
   return std::filesystem::path(path).stem();
 }
 
 uint64_t LittleEndian(Bytes bytes) {
   uint64_t value = 0;
-  std::memcpy(&value, bytes.data(), bytes.size());
+  if (!bytes.empty()) std::memcpy(&value, bytes.data(), bytes.size());
   return value;
 }
 

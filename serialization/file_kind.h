@@ -1,16 +1,26 @@
 // What each file format implements. To add one, define its FileKind and list it
-// in tensor_file.cc.
+// in file_kinds.cc.
 
 #ifndef NPUREF_SERIALIZATION_FILE_KIND_H_
 #define NPUREF_SERIALIZATION_FILE_KIND_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "npuref/base/buffer.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/tensor_view.h"
+#include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/serialization/output_file.h"
 #include "npuref/serialization/tensor_file.h"
@@ -22,43 +32,87 @@ namespace npuref {
 struct Payload {
   Bytes bytes;
   std::function<absl::StatusOr<Buffer>(Bytes)> decode;
+  // Of `bytes`, if the file has it.
+  std::optional<uint64_t> xxh3;
 };
 
 struct FileContents {
-  // Fails if the name is taken.
-  absl::Status Add(ArrayInfo info, Payload payload);
+  void Reserve(size_t count);
+  void Add(ArrayInfo info, Payload payload);
+  // Fills in `index_of_name`, after the last Add. Fails if a name is repeated.
+  absl::Status Index();
 
   std::string path;
   std::string_view kind;
   SharedBytes file;
+  // Other files that payloads lie in.
+  std::vector<std::shared_ptr<const FileContents>> parts;
   std::vector<ArrayInfo> arrays;
   std::vector<Payload> payloads;
-  absl::flat_hash_map<std::string, size_t> index_of_name;
-  Metadata metadata;
+  absl::flat_hash_map<std::string_view, size_t> index_of_name;
+  FileNotes notes;
+  // Of an array by its place. Empty if the kind has none.
+  std::function<absl::StatusOr<TensorNotes>(size_t)> tensor_notes;
+  // Whether opening or reading checks the data against a checksum.
+  bool checksummed = false;
 };
+
+// Writes one file: Begin, Add for each array in turn, and End.
+class Encoder {
+ public:
+  explicit Encoder(OutputFile& file) : file_(file) {}
+  virtual ~Encoder() = default;
+
+  // Fails if the kind cannot hold these arrays.
+  virtual absl::Status Begin(std::span<const ArrayInfo> /*arrays*/,
+                             const FileNotes& /*notes*/) {
+    return absl::OkStatus();
+  }
+  virtual absl::Status Add(const ArrayInfo& /*info*/, Bytes data,
+                           const TensorNotes& /*notes*/) {
+    return file_.Write(data);
+  }
+  virtual absl::Status End() { return absl::OkStatus(); }
+
+ protected:
+  OutputFile& file_;
+};
+
+template <typename Kind>
+std::unique_ptr<Encoder> MakeEncoder(OutputFile& file) {
+  return std::make_unique<Kind>(file);
+}
 
 struct FileKind {
   std::string_view name;
-  std::string_view extension;
-  bool holds_several;
-
   bool (*recognize)(Bytes file);
   // Lists the arrays of `contents.file`.
   absl::Status (*read)(const ArrayHints& hints, FileContents& contents);
-
-  // All that comes before the first array. Fails if the kind cannot hold them.
-  absl::StatusOr<std::string> (*header)(std::span<const ArrayInfo> arrays,
-                                        const Metadata& metadata);
-  // Null if an array is written as it is.
-  absl::Status (*write)(const TensorView& array, OutputFile& file);
+  // The rest is for a kind that is written.
+  std::string_view extension;
+  bool holds_several = false;
+  std::unique_ptr<Encoder> (*encoder)(OutputFile& file) = nullptr;
 };
 
 extern const FileKind kRawKind;
 extern const FileKind kNpyKind;
+extern const FileKind kNpzKind;
+extern const FileKind kNprKind;
 extern const FileKind kSafetensorsKind;
+extern const FileKind kSafetensorsIndexKind;
+extern const FileKind kCkptKind;
+extern const FileKind kDumpKind;
 
 // Fails, giving both numbers, unless `bytes` bytes hold exactly that array.
 absl::Status CheckByteSize(const ArrayInfo& info, uint64_t bytes);
+
+// Puts the tensor's name before an error's message.
+absl::Status InTensor(std::string_view name, const absl::Status& status);
+
+// MindSpore's files count int4 in bytes along the last axis. These turn such a
+// shape into ours, and back.
+Shape UnpairedShape(Shape bytes);
+absl::StatusOr<Shape> PairedShape(const ArrayInfo& info);
 
 // The name of the only array of a file that has no names: the file's own.
 std::string Stem(const std::string& path);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <string>
+#include "npuref/serialization/param_json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
@@ -36,12 +38,17 @@ Node ReadOperator(const JsonField& field) {
 }  // namespace
 
 Node ReadValue(const JsonField& field, Node::Kind kind) {
-  field.AllowOnly(
-      TensorKeys(kind == Node::kOperator
-                     ? std::vector<std::string_view>{"op", "inputs", "attrs",
-                                                     "cut_support", "gradient"}
-                     : std::vector<std::string_view>{"file", "range"}));
+  std::vector<std::string_view> keys = {"op", "inputs", "attrs", "cut_support",
+                                        "gradient"};
+  if (kind != Node::kOperator) keys = ValueSourceKeys();
+  if (kind == Node::kParameter) {
+    std::ranges::copy(ParamInfoKeys(), std::back_inserter(keys));
+    keys.emplace_back("current_format");
+  }
+  field.AllowOnly(TensorKeys(keys));
   Node node = {kind, field["name"].Text()};
+  node.info = ReadParamInfo(field, node.name);
+  field["current_format"].Read(node.current_format);
   if (field["dtype"]) node.type = field["dtype"].Type();
   if (field["shape"]) node.shape = field["shape"].List();
   if (std::ranges::any_of(StorageKeys(), [&](std::string_view key) {
@@ -51,6 +58,8 @@ Node ReadValue(const JsonField& field, Node::Kind kind) {
   }
   return node;
 }
+
+std::vector<std::string_view> ValueSourceKeys() { return {"file", "range"}; }
 
 Attribute ReadAttribute(const JsonField& field) {
   if (field.IsText()) return field.Text();
@@ -72,18 +81,17 @@ int64_t ReadDies(const JsonField& root) {
 Graph ReadGraph(const JsonField& root) {
   root.AllowOnly({"name", "inputs", "parameters", "nodes", "outputs",
                   "has_subgraphs", "dies", "device_type", "op", "seed",
-                  "comment"});
+                  "comment", "enabled"});
   Graph graph;
   root["name"].Read(graph.name);
   root["has_subgraphs"].Read(graph.has_subgraphs);
-  for (const JsonField& field : root["inputs"].Items())
+  root["enabled"].Read(graph.choose_formats);
+  for (const JsonField& field : root["inputs"].ItemsIfAny())
     graph.nodes.push_back(ReadValue(field, Node::kInput));
-  if (root["parameters"]) {
-    for (const JsonField& field : root["parameters"].Items())
-      graph.nodes.push_back(ReadValue(field, Node::kParameter));
-  }
+  for (const JsonField& field : root["parameters"].ItemsIfAny())
+    graph.nodes.push_back(ReadValue(field, Node::kParameter));
   std::set<std::string> used;
-  for (const JsonField& field : root["nodes"].Items()) {
+  for (const JsonField& field : root["nodes"].ItemsIfAny()) {
     graph.nodes.push_back(ReadOperator(field));
     used.insert(graph.nodes.back().inputs.begin(),
                 graph.nodes.back().inputs.end());

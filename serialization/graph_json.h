@@ -3,6 +3,9 @@
 #ifndef NPUREF_SERIALIZATION_GRAPH_JSON_H_
 #define NPUREF_SERIALIZATION_GRAPH_JSON_H_
 
+#include <cstdint>
+#include <string_view>
+#include <vector>
 #include "npuref/param/graph.h"
 #include "npuref/serialization/json.h"
 
@@ -17,6 +20,9 @@ int64_t ReadDies(const JsonField& root);
 
 // The name, type, shape and storage of a value.
 Node ReadValue(const JsonField& field, Node::Kind kind);
+
+// The keys that say where the elements of an input come from.
+std::vector<std::string_view> ValueSourceKeys();
 
 Attribute ReadAttribute(const JsonField& field);
 

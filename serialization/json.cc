@@ -15,10 +15,6 @@
 namespace npuref {
 namespace {
 
-std::string Compact(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -41,7 +37,7 @@ bool HoldsNoObject(const Json& json) {
 
 void Print(const Json& json, const std::string& indent, std::string& out) {
   if (!json.is_structured() || json.empty()) {
-    out += Compact(json);
+    out += CompactJsonText(json);
     return;
   }
   const bool one_line = HoldsNoObject(json);
@@ -50,7 +46,8 @@ void Print(const Json& json, const std::string& indent, std::string& out) {
   for (auto item = json.begin(); item != json.end(); ++item) {
     if (item != json.begin()) out += one_line ? ", " : ",";
     if (!one_line) absl::StrAppend(&out, "\n", inner);
-    if (json.is_object()) absl::StrAppend(&out, Compact(item.key()), ": ");
+    if (json.is_object())
+      absl::StrAppend(&out, CompactJsonText(item.key()), ": ");
     Print(*item, inner, out);
   }
   if (!one_line) absl::StrAppend(&out, "\n", indent);
@@ -101,9 +98,10 @@ absl::Status JsonField::Check(const absl::Status& result) const {
 bool JsonField::Expect(bool holds, std::string_view what) const {
   if (holds) return true;
   constexpr size_t kShown = 60;
-  Fail(value_ == nullptr ? absl::StrCat("missing; expected ", what)
-                         : absl::StrCat("expected ", what, ", not ",
-                                        Compact(*value_).substr(0, kShown)));
+  Fail(value_ == nullptr
+           ? absl::StrCat("missing; expected ", what)
+           : absl::StrCat("expected ", what, ", not ",
+                          CompactJsonText(*value_).substr(0, kShown)));
   return false;
 }
 
@@ -144,6 +142,15 @@ std::vector<JsonField> JsonField::Items() const {
         {document_, &item, absl::StrCat(place_, "[", items.size(), "]")});
   }
   return items;
+}
+
+std::vector<JsonField> JsonField::ItemsIfAny() const {
+  return *this ? Items() : std::vector<JsonField>();
+}
+
+const Json& JsonField::value() const {
+  static const auto* const kNull = new Json();
+  return value_ == nullptr ? *kNull : *value_;
 }
 
 void JsonField::AllowOnly(const std::vector<std::string_view>& keys) const {
@@ -208,6 +215,16 @@ Shape JsonField::List() const {
   return list;
 }
 
+std::vector<int64_t> JsonField::Integers() const {
+  std::vector<int64_t> numbers;
+  for (const JsonField& item : Items()) numbers.push_back(item.Integer());
+  return numbers;
+}
+
+void JsonField::Read(std::vector<int64_t>& out) const {
+  if (*this) out = Integers();
+}
+
 void JsonField::Read(bool& out) const {
   if (*this) out = Bool();
 }
@@ -223,6 +240,10 @@ void JsonField::Read(std::string& out) const {
 
 Json ToJson(const Shape& shape) {
   return Json::array_t(shape.begin(), shape.end());
+}
+
+std::string CompactJsonText(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 std::string JsonText(const Json& json) {

@@ -57,6 +57,10 @@ class JsonField {
   JsonField operator[](std::string_view key) const;
   std::vector<std::pair<std::string, JsonField>> Members() const;
   std::vector<JsonField> Items() const;
+  // None for a missing list.
+  std::vector<JsonField> ItemsIfAny() const;
+  // As it is in the document, or null.
+  const Json& value() const;
   // Fails on any other key, and suggests the nearest of these.
   void AllowOnly(const std::vector<std::string_view>& keys) const;
 
@@ -68,12 +72,14 @@ class JsonField {
   DataType Type() const;
   // A list of whole numbers, or a text such as "2,3".
   Shape List() const;
+  std::vector<int64_t> Integers() const;
 
   // Each sets `out` if the value is there.
   void Read(bool& out) const;
   void Read(int64_t& out) const;
   void Read(std::optional<int64_t>& out) const;
   void Read(std::string& out) const;
+  void Read(std::vector<int64_t>& out) const;
 
  private:
   struct Document;
@@ -91,6 +97,8 @@ Json ToJson(const Shape& shape);
 // Indented, with short lists on one line, and a final newline. Bytes that are
 // not UTF-8 become U+FFFD.
 std::string JsonText(const Json& json);
+// The same without any white space.
+std::string CompactJsonText(const Json& json);
 
 }  // namespace npuref
 

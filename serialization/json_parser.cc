@@ -1,47 +1,25 @@
 #include "npuref/serialization/json_parser.h"
 
-#include <iconv.h>
-
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <cstddef>
+#include <cstdint>
 #include "absl/container/flat_hash_set.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
+#include "npuref/serialization/unicode.h"
 
 namespace npuref {
 namespace {
 
 // JSON starts with an ASCII character, so its first two bytes tell.
-const char* Utf16Encoding(std::string_view text) {
-  if (text.size() < 2) return nullptr;
-  if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0))
-    return "UTF-16LE";
-  if (text.starts_with("\xFE\xFF") || (text[0] == 0 && text[1] != 0))
-    return "UTF-16BE";
-  return nullptr;
-}
-
-absl::StatusOr<std::string> ToUtf8(std::string_view text,
-                                   const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    return Invalid("this system cannot read ", encoding,
-                   "; save the file as UTF-8");
-  }
-  std::string utf8(text.size() * 3 / 2, '\0');
-  char* in = const_cast<char*>(text.data());
-  char* out = utf8.data();
-  size_t in_left = text.size();
-  size_t out_left = utf8.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0)
-    return Invalid("not valid ", encoding, " at byte ", text.size() - in_left);
-  utf8.resize(utf8.size() - out_left);
-  return utf8;
+bool IsUtf16(std::string_view text, bool big_endian) {
+  return text.starts_with(big_endian ? "\xFE\xFF" : "\xFF\xFE") ||
+         (text.size() >= 2 && (text[0] == 0) == big_endian &&
+          (text[1] == 0) != big_endian);
 }
 
 // The library's own builder has no depth limit, lets a repeated key win
@@ -127,14 +105,22 @@ class Builder final : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
+bool SeemsJson(std::string_view text) {
+  constexpr char kBlank[] = " \t\r\n\xEF\xBB\xBF\xFE\xFF";
+  // The zero at its end counts too, for UTF-16.
+  const size_t first = text.find_first_not_of(kBlank, 0, sizeof kBlank);
+  return first != std::string_view::npos &&
+         (text[first] == '{' || text[first] == '/');
+}
+
 absl::Status ParseJson(std::string_view text, Json& root) {
   if (text.size() > kMaxJsonBytes) {
     return Invalid(text.size(), " bytes of JSON exceed the limit of ",
                    kMaxJsonBytes);
   }
   std::string utf8;
-  if (const char* encoding = Utf16Encoding(text)) {
-    NPUREF_ASSIGN_OR_RETURN(utf8, ToUtf8(text, encoding));
+  if (IsUtf16(text, false) || IsUtf16(text, true)) {
+    NPUREF_ASSIGN_OR_RETURN(utf8, Utf16ToUtf8(text, IsUtf16(text, true)));
     text = utf8;
   }
   const DefaultFloatMode float_mode;

@@ -8,6 +8,10 @@
 
 namespace npuref {
 
+// Whether it starts as an object or a comment does, in any encoding that we
+// read.
+bool SeemsJson(std::string_view text);
+
 // Builds the document for JsonField::Parse, within the limits of json.h.
 absl::Status ParseJson(std::string_view text, Json& root);
 

@@ -8,6 +8,10 @@
 #include <cerrno>
 #include <cstdint>
 
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <system_error>
 #include "absl/cleanup/cleanup.h"
 #include "npuref/base/status.h"
 
@@ -33,6 +37,24 @@ absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
   return SharedBytes{
       {static_cast<const std::byte*>(data), size},
       std::shared_ptr<void>(data, [=](void* start) { munmap(start, size); })};
+}
+
+bool IsFolder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(path, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.'))
+      paths.push_back(entry->path());
+  }
+  if (error) return absl::ErrnoToStatus(error.value(), path + ": cannot read");
+  std::ranges::sort(paths);
+  return paths;
 }
 
 void Prefault(Bytes bytes) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include <span>
+#include <vector>
 #include "absl/status/statusor.h"
 #include "npuref/base/tensor_view.h"
 
@@ -18,6 +20,11 @@ struct SharedBytes {
 
 // Maps a regular file for reading. An error names the path and the cause.
 absl::StatusOr<SharedBytes> MapFile(const std::string& path);
+
+bool IsFolder(const std::string& path);
+
+// The paths of what a folder holds, sorted, without hidden names.
+absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
 
 // Maps the pages of `bytes` in one call, which is faster than faulting on each.
 void Prefault(Bytes bytes);

@@ -1,18 +1,28 @@
 // numpy's .npy: a magic string, a version, the header's length, a Python dict
 // literal, then the data.
 
+#include "npuref/serialization/npy.h"
+
 #include <algorithm>
 #include <optional>
 #include <utility>
 
+#include <string_view>
+#include <vector>
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/kernels/nibbles.h"
+#include "npuref/kernels/tile.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/mapped_file.h"
 
 namespace npuref {
 namespace {
@@ -121,8 +131,39 @@ absl::StatusOr<Buffer> Decode(const ArrayInfo& info, bool big_endian,
   return packed;
 }
 
-absl::Status Read(const ArrayHints& hints, FileContents& contents) {
+absl::Status ReadNpy(const ArrayHints& hints, FileContents& contents) {
   const Bytes file = contents.file.bytes;
+  ArrayInfo info = {Stem(contents.path)};
+  NPUREF_ASSIGN_OR_RETURN(NpyData data,
+                          ReadNpyHeader(file, file.size(), hints, info));
+  contents.Add(std::move(info),
+               {file.subspan(data.offset), std::move(data.decode)});
+  return absl::OkStatus();
+}
+
+class NpyEncoder final : public Encoder {
+ public:
+  using Encoder::Encoder;
+
+  absl::Status Add(const ArrayInfo& info, Bytes data,
+                   const TensorNotes& /*notes*/) override {
+    NPUREF_RETURN_IF_ERROR(file_.Write(AsBytes(NpyHeader(info))));
+    return WriteNpyData(info, data,
+                        [&](Bytes piece) { return file_.Write(piece); });
+  }
+};
+
+bool IsNpy(Bytes file) { return AsText(file).starts_with(kMagic); }
+
+}  // namespace
+
+const FileKind kNpyKind = {"npy",  IsNpy, ReadNpy,
+                           ".npy", false, MakeEncoder<NpyEncoder>};
+
+absl::StatusOr<NpyData> ReadNpyHeader(Bytes file, uint64_t size,
+                                      const ArrayHints& hints,
+                                      ArrayInfo& info) {
+  if (!IsNpy(file)) return Invalid("it is not a .npy");
   if (file.size() < 12)
     return Invalid("the header is cut short at ", file.size(), " bytes");
   const int version = static_cast<int>(file[6]);
@@ -135,7 +176,7 @@ absl::Status Read(const ArrayHints& hints, FileContents& contents) {
                    file.size());
   }
   const std::string_view header = AsText(file.subspan(start, length));
-  const Bytes data = file.subspan(start + length);
+  NpyData data = {start + length};
   NPUREF_ASSIGN_OR_RETURN(std::string_view description, Value(header, "descr"));
   NPUREF_ASSIGN_OR_RETURN(const std::string_view order,
                           Value(header, "fortran_order"));
@@ -144,7 +185,6 @@ absl::Status Read(const ArrayHints& hints, FileContents& contents) {
     return Invalid("fortran_order is ", Quoted(order));
   const bool big_endian = description.starts_with('>');
   if (description.find_first_of("<>|=") == 0) description.remove_prefix(1);
-  ArrayInfo info = {Stem(contents.path)};
   NPUREF_ASSIGN_OR_RETURN(info.type, TypeOf(description, hints.type));
   // Python 2 wrote (3L,).
   NPUREF_ASSIGN_OR_RETURN(
@@ -152,20 +192,17 @@ absl::Status Read(const ArrayHints& hints, FileContents& contents) {
       Within("shape", ParseList(absl::StrReplaceAll(shape, {{"L", ""}}))));
   const bool nibbles = Bits(info.type) == 4;
   NPUREF_RETURN_IF_ERROR(CheckByteSize(
-      {"", nibbles ? kUint8 : info.type, info.shape}, data.size()));
-  Payload payload = {data};
+      {"", nibbles ? kUint8 : info.type, info.shape}, size - data.offset));
   const bool fortran = order == "True" && info.shape.size() > 1;
   if (big_endian || fortran || nibbles) {
-    payload.decode = [=](Bytes bytes) {
+    data.decode = [=](Bytes bytes) {
       return Decode(info, big_endian, fortran, bytes);
     };
   }
-  return contents.Add(std::move(info), std::move(payload));
+  return data;
 }
 
-absl::StatusOr<std::string> Header(std::span<const ArrayInfo> arrays,
-                                   const Metadata& /*metadata*/) {
-  const ArrayInfo& info = arrays[0];
+std::string NpyHeader(const ArrayInfo& info) {
   std::string text = absl::StrCat(
       "{'descr': '", ItemSize(info.type) == 1 ? "|" : "<",
       Description(info.type), "', 'fortran_order': False, 'shape': (",
@@ -177,24 +214,18 @@ absl::StatusOr<std::string> Header(std::span<const ArrayInfo> arrays,
                       LittleEndian(text.size() + 1, 2), text, "\n");
 }
 
-absl::Status Write(const TensorView& array, OutputFile& file) {
-  if (Bits(array.type) != 4) return file.Write(array.bytes());
+absl::Status WriteNpyData(const ArrayInfo& info, Bytes data,
+                          absl::FunctionRef<absl::Status(Bytes)> write) {
+  if (Bits(info.type) != 4) return write(data);
   constexpr int64_t kChunk = 1 << 16;
   std::vector<std::byte> items(kChunk);
-  const int64_t count = ElementCount(array.shape);
+  const int64_t count = ElementCount(info.shape);
   for (int64_t first = 0; first < count; first += kChunk) {
     const int64_t size = std::min(kChunk, count - first);
-    UnpackNibbles(OneRun(size), array.data, first, items.data());
-    NPUREF_RETURN_IF_ERROR(file.Write(Bytes(items).first(size)));
+    UnpackNibbles(OneRun(size), data.data(), first, items.data());
+    NPUREF_RETURN_IF_ERROR(write(Bytes(items).first(size)));
   }
   return absl::OkStatus();
 }
-
-bool Recognize(Bytes file) { return AsText(file).starts_with(kMagic); }
-
-}  // namespace
-
-const FileKind kNpyKind = {"npy", ".npy", false, Recognize,
-                           Read,  Header, Write};
 
 }  // namespace npuref

@@ -13,7 +13,10 @@
 #include <system_error>
 #include <utility>
 
+#include <cstddef>
+#include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
+#include "npuref/serialization/mapped_file.h"
 
 namespace npuref {
 namespace {
@@ -84,11 +87,14 @@ absl::Status OutputFile::Open(const std::string& path) {
 }
 
 absl::Status OutputFile::Write(Bytes bytes) {
+  size_ += std::ssize(bytes);
   const int error = WriteAll(file_, bytes);
   return error == 0 ? absl::OkStatus() : CannotWrite(path_, error);
 }
 
 absl::Status OutputFile::Commit() {
+  if (staged_)
+    return close(std::exchange(file_, -1)) == 0 ? absl::OkStatus() : Failure();
   if (temporary_.empty()) {
     const std::string name = TemporaryBeside(target_);
     if (linkat(AT_FDCWD, HandleOf(file_).c_str(), AT_FDCWD, name.c_str(),
@@ -124,7 +130,9 @@ OutputFolder::~OutputFolder() {
   if (!stage_.empty()) fs::remove_all(stage_, ignored);
   for (const fs::path& folder : std::views::reverse(created_))
     rmdir(folder.c_str());
-  if (lock_ >= 0) close(lock_);
+  for (const int lock : {stage_lock_, lock_}) {
+    if (lock >= 0) close(lock);
+  }
 }
 
 absl::Status OutputFolder::MakeFolders(const fs::path& path) {
@@ -140,38 +148,58 @@ absl::Status OutputFolder::MakeFolders(const fs::path& path) {
                                          : CannotWrite(path, error);
 }
 
-absl::Status OutputFolder::Open(const std::string& path) {
+absl::Status OutputFolder::Open(const std::string& path,
+                                const std::string& share) {
   root_ = path;
   NPUREF_RETURN_IF_ERROR(MakeFolders(root_));
   lock_ = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (lock_ < 0) return CannotWrite(path, errno);
-  if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  const fs::path stage = root_ / (".npuref-partial" + share);
+  const bool fresh = mkdir(stage.c_str(), 0777) == 0;
+  if (!fresh && errno != EEXIST) return CannotWrite(path, errno);
+  if (!share.empty())
+    stage_lock_ = open(stage.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (flock(share.empty() ? lock_ : stage_lock_, LOCK_EX | LOCK_NB) != 0 &&
+      errno == EWOULDBLOCK) {
     return absl::UnavailableError(path +
                                   ": another run is writing to this folder");
   }
-  // Holding the lock, we know that any stage here was left by a killed run.
-  stage_ = root_ / ".npuref-partial";
-  std::error_code ignored;
-  fs::remove_all(stage_, ignored);
-  return mkdir(stage_.c_str(), 0777) == 0 ? absl::OkStatus()
-                                          : CannotWrite(path, errno);
+  stage_ = stage;
+  if (fresh) return absl::OkStatus();
+  // Holding the lock, we know that what is here was left by a killed run.
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> leftovers,
+                          ListFolder(stage_));
+  for (const std::string& leftover : leftovers) unlink(leftover.c_str());
+  return absl::OkStatus();
 }
 
-absl::Status OutputFolder::Write(const std::string& name, Bytes bytes) {
+void OutputFolder::Lock() const {
+  while (flock(lock_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+absl::Status OutputFolder::Start(const std::string& name, OutputFile& file) {
   if (!StaysInFolder(name))
     return Invalid(Quoted(name), " is not a name within a folder");
   const fs::path staged = stage_ / std::to_string(names_.size());
-  const int file =
+  file.path_ = PathOf(name);
+  file.staged_ = true;
+  file.file_ =
       open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-  if (file < 0) return CannotWrite(root_ / name, errno);
-  int error = WriteAll(file, bytes);
-  if (close(file) != 0 && error == 0) error = errno;
-  if (error != 0) return CannotWrite(root_ / name, error);
+  if (file.file_ < 0) return file.Failure();
   names_.push_back(name);
   return absl::OkStatus();
 }
 
+absl::Status OutputFolder::Write(const std::string& name, Bytes bytes) {
+  OutputFile file;
+  NPUREF_RETURN_IF_ERROR(Start(name, file));
+  NPUREF_RETURN_IF_ERROR(file.Write(bytes));
+  return file.Commit();
+}
+
 absl::Status OutputFolder::Commit(const std::set<std::string>& stale) {
+  Lock();
   // All that is likely to fail comes before the first old file is touched.
   for (const std::string& name : names_) {
     const fs::path target = root_ / name;
@@ -180,7 +208,8 @@ absl::Status OutputFolder::Commit(const std::set<std::string>& stale) {
     if (access(target.parent_path().c_str(), W_OK) != 0)
       return CannotWrite(target, errno);
   }
-  if (!names_.empty()) unlink((root_ / names_.back()).c_str());
+  for (const std::string& name : std::views::reverse(names_))
+    unlink((root_ / name).c_str());
   std::set<std::string> gone = stale;
   for (const std::string& name : names_) gone.erase(name);
   for (size_t i = 0; i < names_.size(); ++i) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <cstdint>
 #include "absl/status/status.h"
 #include "npuref/base/tensor_view.h"
 
@@ -26,7 +27,12 @@ class OutputFile {
   absl::Status Write(Bytes bytes);
   absl::Status Commit();
 
+  // The bytes written so far.
+  int64_t size() const { return size_; }
+
  private:
+  friend class OutputFolder;
+
   absl::Status Failure() const;
 
   std::string path_;
@@ -35,6 +41,9 @@ class OutputFile {
   // Empty while the file has no name, so that even a kill leaves nothing.
   std::string temporary_;
   int file_ = -1;
+  int64_t size_ = 0;
+  // It lies in an OutputFolder's stage, and is moved from there.
+  bool staged_ = false;
 };
 
 absl::Status WriteFile(const std::string& path, Bytes bytes);
@@ -49,14 +58,22 @@ class OutputFolder {
 
   // Creates the folder and its parents if need be. They go again unless Commit
   // succeeds. Fails while another process is writing to the folder.
-  absl::Status Open(const std::string& path);
+  // With `share`, such as a rank's name, runs of other shares may be at work
+  // too.
+  absl::Status Open(const std::string& path, const std::string& share = "");
 
-  // `name` is relative to the folder and may have subfolders.
+  // Waits until no other run may change the folder. Commit does so itself.
+  void Lock() const;
+
+  // `name` is relative to the folder and may have subfolders. The file must be
+  // committed before the folder is.
+  absl::Status Start(const std::string& name, OutputFile& file);
+  std::string PathOf(const std::string& name) const { return root_ / name; }
   absl::Status Write(const std::string& name, Bytes bytes);
 
   // Moves the files into place and deletes those of `stale`. The file written
-  // last is the mark of a complete folder: its old version goes first, and the
-  // new one comes last.
+  // last is the mark of a complete folder. All old versions go first, so that a
+  // kill cannot leave old and new files side by side.
   absl::Status Commit(const std::set<std::string>& stale = {});
 
  private:
@@ -67,6 +84,7 @@ class OutputFolder {
   std::vector<std::string> names_;
   std::vector<std::filesystem::path> created_;
   int lock_ = -1;
+  int stage_lock_ = -1;
 };
 
 // Whether `name` is a relative path that stays within its folder.

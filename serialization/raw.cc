@@ -8,22 +8,18 @@
 namespace npuref {
 namespace {
 
-absl::Status Read(const ArrayHints& hints, FileContents& contents) {
+absl::Status ReadRaw(const ArrayHints& hints, FileContents& contents) {
   if (!hints.type || !hints.shape)
     return Invalid("a raw file needs a dtype and a shape");
   ArrayInfo info = {Stem(contents.path), *hints.type, *hints.shape};
   NPUREF_RETURN_IF_ERROR(CheckByteSize(info, contents.file.bytes.size()));
-  return contents.Add(std::move(info), {contents.file.bytes});
-}
-
-absl::StatusOr<std::string> Header(std::span<const ArrayInfo> /*arrays*/,
-                                   const Metadata& /*metadata*/) {
-  return "";
+  contents.Add(std::move(info), {contents.file.bytes});
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-const FileKind kRawKind = {"raw", ".bin", false, [](Bytes) { return false; },
-                           Read,  Header};
+const FileKind kRawKind = {"raw", [](Bytes) { return false; }, ReadRaw, ".bin",
+                           false, MakeEncoder<Encoder>};
 
 }  // namespace npuref

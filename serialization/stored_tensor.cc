@@ -2,10 +2,22 @@
 
 #include <utility>
 
+#include <cstddef>
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
 #include "npuref/base/status.h"
+#include "npuref/base/tensor_view.h"
 #include "npuref/base/text.h"
+#include "npuref/layout/format.h"
+#include "npuref/layout/layout.h"
 #include "npuref/layout/layout_internals.h"
+#include "npuref/layout/storage.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/tensor_writer.h"
 
 namespace npuref {
 namespace {
@@ -62,9 +74,45 @@ absl::StatusOr<SharedTensor> ReadTensor(
 absl::StatusOr<SharedTensor> ReadTensor(std::string_view path,
                                         const ArrayHints& hints,
                                         const Storage& storage) {
+  if (storage == Storage() && !hints.shape) {
+    const ArrayPath parts = ArrayPath::OfInput(path);
+    NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
+                            TensorFile::Open(parts.file, hints));
+    NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, ReadTensor(file, parts.name));
+    if (!hints.type || hints.type == tensor.ref.layout.type()) return tensor;
+  }
   return ReadTensor(path, hints, [&](DataType type, const Shape& shape) {
     return Layout::Make(type, shape, storage);
   });
+}
+
+absl::StatusOr<Layout> LayoutOf(const TensorFile& file, std::string_view name) {
+  NPUREF_ASSIGN_OR_RETURN(const size_t index, file.Find(name));
+  NPUREF_ASSIGN_OR_RETURN(const TensorNotes notes, file.NotesOf(name));
+  const ArrayInfo& info = file.arrays()[index];
+  absl::StatusOr<Layout> layout = notes.LayoutOf(info.type, info.shape);
+  NPUREF_RETURN_IF_ERROR(
+      Within(file.path(), InTensor(info.name, layout.status())));
+  return layout;
+}
+
+absl::StatusOr<SharedTensor> ReadTensor(const TensorFile& file,
+                                        std::string_view name) {
+  NPUREF_ASSIGN_OR_RETURN(Layout layout, LayoutOf(file, name));
+  NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(name));
+  return SharedTensor{{std::move(layout), array.view.bytes()}, array.owner};
+}
+
+absl::Status WriteTensor(std::string_view path, const TensorRef& tensor,
+                         std::string_view default_name) {
+  const ArrayPath parts = ArrayPath::OfOutput(path);
+  const TensorView stored = tensor.stored();
+  TensorWriter writer;
+  NPUREF_RETURN_IF_ERROR(writer.Open(
+      parts.file, {{parts.name.empty() ? std::string(default_name) : parts.name,
+                    stored.type, stored.shape}}));
+  NPUREF_RETURN_IF_ERROR(writer.Add(stored, TensorNotes::Of(tensor.layout)));
+  return writer.Commit();
 }
 
 const std::vector<std::string_view>& StorageKeys() {

@@ -33,9 +33,19 @@ absl::StatusOr<SharedTensor> ReadTensor(
     absl::FunctionRef<absl::StatusOr<Layout>(DataType, const Shape&)>
         make_layout);
 
+// Without a storage or a shape, the tensor is as the file describes it.
 absl::StatusOr<SharedTensor> ReadTensor(std::string_view path,
                                         const ArrayHints& hints = {},
                                         const Storage& storage = {});
+
+// An array as its file describes it: in ND, unless the file knows better.
+absl::StatusOr<Layout> LayoutOf(const TensorFile& file, std::string_view name);
+absl::StatusOr<SharedTensor> ReadTensor(const TensorFile& file,
+                                        std::string_view name);
+
+// Writes "FILE" or "FILE:NAME". A .npr keeps the layout too.
+absl::Status WriteTensor(std::string_view path, const TensorRef& tensor,
+                         std::string_view default_name = "tensor");
 
 // The keys "format", "origin_format" and the format options.
 const std::vector<std::string_view>& StorageKeys();

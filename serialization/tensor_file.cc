@@ -5,45 +5,22 @@
 #include <system_error>
 #include <utility>
 
+#include <cstddef>
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "npuref/base/buffer.h"
+#include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
+#include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_kinds.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/tensor_writer.h"
 
 namespace npuref {
 namespace {
-
-// In the order in which they are tried on a file's content.
-const FileKind* const kKinds[] = {&kRawKind, &kNpyKind, &kSafetensorsKind};
-
-const FileKind* KindOfExtension(std::string_view path) {
-  for (const FileKind* kind : kKinds) {
-    if (absl::EndsWithIgnoreCase(path, kind->extension)) return kind;
-  }
-  return nullptr;
-}
-
-std::string Extensions() {
-  return absl::StrJoin(kKinds, ", ",
-                       [](std::string* out, const FileKind* kind) {
-                         out->append(kind->extension);
-                       });
-}
-
-absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
-                                            Bytes file) {
-  if (KindOfExtension(path) == &kRawKind) return &kRawKind;
-  for (const FileKind* kind : kKinds) {
-    if (kind->recognize(file)) return kind;
-  }
-  if (file.empty()) return Invalid("the file is empty");
-  if (AsText(file).starts_with("version https://git-lfs")) {
-    return Invalid(
-        "this is a Git LFS pointer, not the data: run `git lfs pull`");
-  }
-  return Invalid("its content is none of ", Extensions(),
-                 " (raw data must be named .bin)");
-}
 
 std::string SomeNames(const std::vector<ArrayInfo>& arrays) {
   constexpr size_t kShown = 4;
@@ -72,47 +49,59 @@ ArrayPath SplitAfter(std::string_view text,
 
 absl::StatusOr<TensorFile> TensorFile::Open(const std::string& path,
                                             const ArrayHints& hints) {
-  auto contents = std::make_shared<FileContents>();
-  contents->path = path;
-  NPUREF_ASSIGN_OR_RETURN(contents->file, MapFile(path));
-  NPUREF_ASSIGN_OR_RETURN(
-      const FileKind* kind,
-      Within(path, KindOfInput(path, contents->file.bytes)));
-  contents->kind = kind->name;
-  NPUREF_RETURN_IF_ERROR(Within(path, kind->read(hints, *contents)));
   TensorFile file;
-  file.contents_ = std::move(contents);
+  NPUREF_ASSIGN_OR_RETURN(file.contents_, ReadContents(path, hints));
   return file;
 }
 
+const std::string& TensorFile::path() const { return contents_->path; }
 std::string_view TensorFile::kind() const { return contents_->kind; }
+bool TensorFile::checksummed() const { return contents_->checksummed; }
+const FileNotes& TensorFile::notes() const { return contents_->notes; }
+const Metadata& TensorFile::metadata() const { return notes().metadata; }
+
 const std::vector<ArrayInfo>& TensorFile::arrays() const {
   return contents_->arrays;
 }
-const Metadata& TensorFile::metadata() const { return contents_->metadata; }
+
+absl::StatusOr<size_t> TensorFile::Find(std::string_view name) const {
+  const auto found = contents_->index_of_name.find(name);
+  if (found != contents_->index_of_name.end()) return found->second;
+  if (!name.empty()) {
+    return absl::NotFoundError(absl::StrCat(
+        path(), ": no tensor ", Quoted(name), " among ", SomeNames(arrays())));
+  }
+  if (arrays().size() == 1) return 0;
+  return Invalid(path(), ": it holds ", arrays().size(),
+                 " tensors; choose one as FILE:NAME from ",
+                 SomeNames(arrays()));
+}
+
+absl::StatusOr<TensorNotes> TensorFile::NotesOf(std::string_view name) const {
+  NPUREF_ASSIGN_OR_RETURN(const size_t index, Find(name));
+  if (!contents_->tensor_notes) return TensorNotes();
+  absl::StatusOr<TensorNotes> notes = contents_->tensor_notes(index);
+  NPUREF_RETURN_IF_ERROR(
+      Within(path(), InTensor(arrays()[index].name, notes.status())));
+  return notes;
+}
 
 absl::StatusOr<Array> TensorFile::Read(std::string_view name) const {
-  const std::string& path = contents_->path;
-  size_t index = 0;
-  if (const auto found = contents_->index_of_name.find(name);
-      found != contents_->index_of_name.end()) {
-    index = found->second;
-  } else if (!name.empty()) {
-    return absl::NotFoundError(absl::StrCat(path, ": no tensor ", Quoted(name),
-                                            " among ", SomeNames(arrays())));
-  } else if (arrays().size() != 1) {
-    return Invalid(path, ": it holds ", arrays().size(),
-                   " tensors; choose one as FILE:NAME from ",
-                   SomeNames(arrays()));
-  }
+  NPUREF_ASSIGN_OR_RETURN(const size_t index, Find(name));
   const ArrayInfo& info = arrays()[index];
   const Payload& payload = contents_->payloads[index];
+  const auto named = [&](const absl::Status& status) {
+    return Within(path(), InTensor(info.name, status));
+  };
   Prefault(payload.bytes);
+  if (payload.xxh3 && Hash(payload.bytes) != payload.xxh3)
+    return named(absl::DataLossError(
+        "its data does not have its checksum: the file is damaged"));
   if (!payload.decode)
     return Array{{info.type, info.shape, payload.bytes.data()}, contents_};
-  NPUREF_ASSIGN_OR_RETURN(Buffer decoded,
-                          Within(path, payload.decode(payload.bytes)));
-  const auto owner = std::make_shared<Buffer>(std::move(decoded));
+  absl::StatusOr<Buffer> decoded = payload.decode(payload.bytes);
+  if (!decoded.ok()) return named(decoded.status());
+  const auto owner = std::make_shared<Buffer>(*std::move(decoded));
   return Array{{info.type, info.shape, owner->data()}, owner};
 }
 
@@ -150,33 +139,14 @@ absl::Status WriteArrays(const std::string& path,
                          std::span<const ArrayInfo> arrays,
                          absl::FunctionRef<absl::StatusOr<Array>(size_t)> make,
                          const Metadata& metadata) {
-  const FileKind* kind = KindOfExtension(path);
-  if (kind == nullptr)
-    return Invalid(path, ": an output must end in one of ", Extensions());
-  if (!kind->holds_several && arrays.size() != 1) {
-    return Invalid(path, ": a ", kind->extension,
-                   " file holds one tensor, not ", arrays.size(),
-                   "; choose one as FILE:NAME");
-  }
-  for (const ArrayInfo& info : arrays)
-    NPUREF_RETURN_IF_ERROR(Within(path, CheckShape(info.shape)));
-  NPUREF_ASSIGN_OR_RETURN(const std::string header,
-                          Within(path, kind->header(arrays, metadata)));
-  OutputFile file;
-  NPUREF_RETURN_IF_ERROR(file.Open(path));
-  NPUREF_RETURN_IF_ERROR(file.Write(AsBytes(header)));
+  TensorWriter writer;
+  NPUREF_RETURN_IF_ERROR(
+      writer.Open(path, {arrays.begin(), arrays.end()}, {metadata}));
   for (size_t i = 0; i < arrays.size(); ++i) {
     NPUREF_ASSIGN_OR_RETURN(const Array array, make(i));
-    if (array.view.type != arrays[i].type ||
-        array.view.shape != arrays[i].shape) {
-      return Invalid(path, ": tensor ", Quoted(arrays[i].name),
-                     " is not of the type and shape announced");
-    }
-    NPUREF_RETURN_IF_ERROR(kind->write != nullptr
-                               ? kind->write(array.view, file)
-                               : file.Write(array.view.bytes()));
+    NPUREF_RETURN_IF_ERROR(writer.Add(array.view));
   }
-  return file.Commit();
+  return writer.Commit();
 }
 
 absl::Status WriteArray(std::string_view path, const TensorView& array,

@@ -1,5 +1,5 @@
-// Tensor files: raw .bin, .npy and .safetensors. See docs/files.md. Every error
-// names the file.
+// Files of tensors, of all kinds. See docs/files.md. Every error names the
+// file.
 
 #ifndef NPUREF_SERIALIZATION_TENSOR_FILE_H_
 #define NPUREF_SERIALIZATION_TENSOR_FILE_H_
@@ -20,6 +20,8 @@
 namespace npuref {
 
 struct FileContents;
+struct FileNotes;
+struct TensorNotes;
 
 struct ArrayInfo {
   std::string name;
@@ -50,13 +52,24 @@ class TensorFile {
   static absl::StatusOr<TensorFile> Open(const std::string& path,
                                          const ArrayHints& hints = {});
 
-  // "raw", "npy" or "safetensors".
+  const std::string& path() const;
+  // Such as "raw", "npy" or "safetensors".
   std::string_view kind() const;
   const std::vector<ArrayInfo>& arrays() const;
   const Metadata& metadata() const;
 
-  // Gives little-endian row-major data, without a copy if the file has that. An
-  // empty name will do for a file's only array.
+  // Whether opening it or reading from it checks the data against a checksum.
+  bool checksummed() const;
+
+  // An array's place in arrays(). An empty name will do for a file's only one.
+  absl::StatusOr<size_t> Find(std::string_view name) const;
+
+  // What else the file says of itself, and of an array. Both types are
+  // internal.
+  const FileNotes& notes() const;
+  absl::StatusOr<TensorNotes> NotesOf(std::string_view name) const;
+
+  // Gives little-endian row-major data, without a copy if the file has that.
   absl::StatusOr<Array> Read(std::string_view name = "") const;
 
  private:

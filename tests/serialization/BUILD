@@ -17,3 +17,12 @@ npuref_test(
         "//tests/support",
     ],
 )
+
+npuref_test(
+    name = "containers_test",
+    srcs = ["containers_test.cc"],
+    deps = [
+        "//serialization",
+        "//tests/support",
+    ],
+)

@@ -1,0 +1,215 @@
+// pack, reshard, unpack, verify, merge and plan formats.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/data_type.h"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/cli/command.h"
+#include "npuref/cli/common_flags.h"
+#include "npuref/cli/progress_line.h"
+#include "npuref/cli/table.h"
+#include "npuref/golden/manifest.h"
+#include "npuref/model/graph_formats.h"
+#include "npuref/model/pack.h"
+#include "npuref/param/format_selection.h"
+#include "npuref/param/param_store.h"
+#include "npuref/param/strategy_checkpoint.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/param_json.h"
+#include "npuref/serialization/strategy_file.h"
+
+namespace npuref {
+namespace {
+
+Flags SourceFlags() {
+  return {{"--from-strategy", "FILE",
+           "The strategy that the input's ranks were saved by; repeat it for "
+           "each stage",
+           Flag::kRepeated}};
+}
+
+Flags TableFlags() {
+  return {{"--table", "FILE", "More rows for the table of formats",
+           Flag::kRepeated}};
+}
+
+Flags CrcFlags() { return {{"--crc", "", "End each .ckpt with a checksum"}}; }
+
+Flags PackFlags(Flag::Need strategy_need) {
+  return Flags{{"--strategy", "FILE",
+                "A strategy checkpoint, or a folder of the stages' ones",
+                strategy_need},
+               {"--devices", "N", "By default as many as the strategy needs"},
+               {"--graph", "FILE",
+                "A graph that gives formats and parameters' metadata"},
+               {"--format", "PATTERN=FORMAT[:GROUPS]",
+                "Store the tensors whose names match so", Flag::kRepeated},
+               {"--cast", "[PATTERN=]TYPE",
+                "Cast the tensors that match, or all floats", Flag::kRepeated},
+               {"--kind", "KIND", "npr (default), ckpt or safetensors"},
+               {"--rank", "R",
+                "Write this rank's file alone; auto under mpirun or srun"}} +
+         TableFlags() + CastFlags() + CrcFlags() + SourceFlags();
+}
+
+Report Done(Arguments& arguments, std::string_view verb,
+            const ModelReport& report) {
+  arguments.warnings = report.warnings;
+  return {{{"tensors", report.tensors},
+           {"ranks", report.ranks},
+           {"bytes", report.bytes}},
+          absl::StrCat(verb, " ", report.tensors, " tensors on ", report.ranks,
+                       report.ranks == 1 ? " rank, " : " ranks, ", report.bytes,
+                       " bytes\n")};
+}
+
+// The paths but the last, which is the output.
+absl::StatusOr<std::vector<std::string>> Inputs(const Arguments& arguments) {
+  std::vector<std::string> paths = arguments.All("PATHS");
+  paths.pop_back();
+  if (paths.empty())
+    return Invalid("an input and an output are needed; see --help");
+  return paths;
+}
+
+ModelOptions ReadModelOptions(const Arguments& arguments, ProgressLine& line) {
+  return {arguments.All("--from-strategy"), arguments.Has("--crc"),
+          line.Callback()};
+}
+
+absl::StatusOr<Report> Pack(Arguments& arguments) {
+  ProgressLine line("packing");
+  PackOptions options = {ReadModelOptions(arguments, line),
+                         arguments.All("--strategy"),
+                         arguments.Get("--devices", ParseInteger),
+                         arguments.Text("--graph"),
+                         arguments.All("--table"),
+                         arguments.All("--format"),
+                         arguments.All("--cast"),
+                         ReadCastOptions(arguments),
+                         arguments.Text("--kind", "npr")};
+  NPUREF_ASSIGN_OR_RETURN(options.share, ReadShare(arguments));
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
+                          Inputs(arguments));
+  NPUREF_ASSIGN_OR_RETURN(
+      const ModelReport report,
+      PackModel(inputs, arguments.Text("PATHS"), options, arguments.pool));
+  return Done(arguments, "Packed", report);
+}
+
+absl::StatusOr<Report> Unpack(Arguments& arguments) {
+  ProgressLine line("unpacking");
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
+                          Inputs(arguments));
+  NPUREF_ASSIGN_OR_RETURN(
+      const ModelReport report,
+      UnpackModel(inputs, arguments.Text("PATHS"),
+                  ReadModelOptions(arguments, line), arguments.pool));
+  return Done(arguments, "Unpacked", report);
+}
+
+absl::StatusOr<Report> Verify(Arguments& arguments) {
+  ProgressLine line("verifying");
+  const std::vector<std::string> paths = arguments.All("PATHS");
+  if (paths.size() == 1 && IsGoldenFolder(paths[0])) {
+    NPUREF_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Read(paths[0]));
+    for (const GoldenFile& file : manifest.files) {
+      if (!file.checksum.empty())
+        NPUREF_RETURN_IF_ERROR(manifest.Load(file).status());
+    }
+    return Report(
+        {{"tensors", manifest.files.size()}},
+        absl::StrCat("Verified ", manifest.files.size(), " tensors\n"));
+  }
+  NPUREF_ASSIGN_OR_RETURN(
+      const ModelReport report,
+      VerifyModel(paths, ReadModelOptions(arguments, line), arguments.pool));
+  return Done(arguments, "Verified", report);
+}
+
+absl::StatusOr<Report> Merge(Arguments& arguments) {
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
+                          Inputs(arguments));
+  NPUREF_ASSIGN_OR_RETURN(const StrategyCheckpoint strategy,
+                          ReadStages(inputs));
+  NPUREF_RETURN_IF_ERROR(
+      WriteStrategy(arguments.Text("PATHS"), strategy, arguments.warnings));
+  return Report({{"strategies", strategy.operators.size()},
+                 {"layouts", strategy.parameters.size()}},
+                "");
+}
+
+absl::StatusOr<Report> PlanFormats(Arguments& arguments) {
+  NPUREF_ASSIGN_OR_RETURN(
+      const GraphFormats formats,
+      GraphFormats::Load(arguments.Text("GRAPH"), arguments.All("--table"),
+                         arguments.warnings));
+  const ParamStore store = ParamStore::Of(formats.graph);
+  Json::object_t parameters;
+  Rows rows = {{"parameter", "format", "groups", "rule"}};
+  for (const FormatChoice& choice : formats.choices) {
+    Json json = {{"format", choice.format},
+                 {"groups", choice.groups},
+                 {"rule", Name(choice.rule)}};
+    if (choice.Number()) json["format_number"] = *choice.Number();
+    if (!choice.user.empty()) json["user"] = choice.user;
+    json["info"] = ToJson(*store.Find(choice.parameter));
+    parameters.emplace_back(choice.parameter, std::move(json));
+    rows.push_back(
+        {choice.parameter, choice.format,
+         choice.groups > 1 ? absl::StrCat(choice.groups) : "-",
+         absl::StrCat(Name(choice.rule), choice.user.empty() ? "" : ", for ",
+                      choice.user)});
+  }
+  return Report(
+      {{"parameters", std::move(parameters)}, {"warnings", arguments.warnings}},
+      Table(rows));
+}
+
+Flags Paths(std::string help) {
+  return {{"PATHS", "", std::move(help), Flag::kOneOrMore}};
+}
+
+}  // namespace
+
+std::vector<Command> ModelCommands() {
+  return {
+      {"plan formats", "Choose the storage format of each parameter of a graph",
+       "examples/training_graph.json",
+       Flags{{"GRAPH", "", "A graph as JSON", Flag::kRequired}} + TableFlags(),
+       PlanFormats},
+      {"pack", "Write each rank's weights as its device stores them",
+       "model.safetensors packed --strategy strategy.ckpt --format "
+       "'*.weight=FRACTAL_NZ' --cast float16",
+       Paths("The model, then the folder to write") +
+           PackFlags(Flag::kOptional),
+       Pack},
+      {"reshard", "Go from the ranks of one strategy to those of another",
+       "packed on_two --strategy two.json",
+       Paths("The ranks' folders, then the folder to write") +
+           PackFlags(Flag::kRequired),
+       Pack},
+      {"unpack", "Put the ranks' weights together into one file",
+       "packed model.safetensors",
+       Paths("The ranks' folders, then the file to write") + CrcFlags() +
+           SourceFlags(),
+       Unpack},
+      {"verify", "Check the checksums of a file, a packed model or a golden",
+       "packed",
+       Paths("A file, the ranks' folders, or a golden folder") + SourceFlags(),
+       Verify},
+      {"merge", "Merge the strategy checkpoints of pipeline stages",
+       "stage_0.ckpt stage_1.ckpt merged.json",
+       Paths("The stages' files or their folder, then the file to write"),
+       Merge}};
+}
+
+}  // namespace npuref

@@ -1,0 +1,45 @@
+// Finds the files of a model's ranks.
+
+#ifndef NPUREF_MODEL_RANK_FILES_H_
+#define NPUREF_MODEL_RANK_FILES_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "npuref/serialization/tensor_file.h"
+
+namespace npuref {
+
+inline constexpr char kStrategyFile[] = "strategy.json";
+inline constexpr std::string_view kPackKinds[] = {"npr", "ckpt", "safetensors"};
+
+// Such as "rank_3/model.npr".
+std::string RankFileName(int64_t rank, std::string_view kind);
+
+// R, if the last part of the path is rank_R with any extension.
+std::optional<int64_t> RankInName(const std::string& path);
+
+struct RankFiles {
+  // Each input is a file, a rank_R folder, or a folder of either. One file
+  // alone is a whole model, unless it knows better.
+  static absl::StatusOr<RankFiles> Open(const std::vector<std::string>& inputs);
+
+  // Fails, and lists them, if any of so many ranks is missing.
+  absl::Status CheckComplete(int64_t ranks) const;
+
+  std::map<int64_t, TensorFile> by_rank;
+  // Beside the ranks' folders, if there is one.
+  std::string strategy_path;
+  // The inputs, for messages.
+  std::string place;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_MODEL_RANK_FILES_H_

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "npuref/base/buffer.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/status.h"
+#include "npuref/base/tensor_view.h"
+#include "npuref/base/thread_pool.h"
+#include "npuref/layout/layout.h"
+#include "npuref/layout/sharding.h"
+#include "npuref/model/model.h"
+#include "npuref/model/pack.h"
+#include "npuref/model/pack_plan.h"
+#include "npuref/model/tensor_source.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/tensor_file.h"
+#include "npuref/serialization/tensor_writer.h"
+
+namespace npuref {
+namespace {
+
+// Checks each tensor's replicas, and then calls visit() with it.
+absl::StatusOr<ModelReport> ForEachTensor(
+    const Model& model, const ModelOptions& options, ThreadPool* pool,
+    absl::FunctionRef<absl::Status(const ModelTensor&, TensorSource&)> visit) {
+  ModelReport report = {std::ssize(model.tensors), model.ranks()};
+  const auto size = [](const ModelTensor& tensor) {
+    return ByteSize(tensor.source_type, ElementCount(tensor.source_shape));
+  };
+  int64_t total = 0;
+  for (const ModelTensor& tensor : model.tensors) total += size(tensor);
+  for (const ModelTensor& tensor : model.tensors) {
+    TensorSource source(model, tensor, pool);
+    NPUREF_RETURN_IF_ERROR(source.CheckReplicas());
+    NPUREF_RETURN_IF_ERROR(visit(tensor, source));
+    report.bytes += size(tensor);
+    if (options.progress) options.progress(report.bytes, total);
+  }
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
+                                        const std::string& path,
+                                        const ModelOptions& options,
+                                        ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(const Model model,
+                          Model::Open(inputs, options.source_strategy));
+  std::vector<ArrayInfo> arrays;
+  for (const ModelTensor& tensor : model.tensors)
+    arrays.push_back({tensor.name, tensor.source_type, tensor.source_shape});
+  TensorWriter writer;
+  NPUREF_RETURN_IF_ERROR(
+      writer.Open(path, std::move(arrays), {model.metadata, {}, options.crc}));
+  Buffer scratch;
+  const auto write = [&](const ModelTensor& tensor,
+                         TensorSource& source) -> absl::Status {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(WasBytePairs(tensor) ? tensor.type : tensor.source_type,
+                     tensor.shape));
+    NPUREF_RETURN_IF_ERROR(Within(
+        inputs[0], InTensor(tensor.name, CheckByteSize({"", tensor.source_type,
+                                                        tensor.source_shape},
+                                                       layout.byte_size()))));
+    NPUREF_ASSIGN_OR_RETURN(
+        const Bytes bytes,
+        source.Gather({Slice::All(tensor.shape)}, layout, {}, scratch));
+    return writer.Add({tensor.source_type, tensor.source_shape, bytes.data()},
+                      {.info = tensor.info});
+  };
+  NPUREF_ASSIGN_OR_RETURN(ModelReport report,
+                          ForEachTensor(model, options, pool, write));
+  NPUREF_RETURN_IF_ERROR(writer.Commit());
+  return report;
+}
+
+absl::StatusOr<ModelReport> VerifyModel(const std::vector<std::string>& inputs,
+                                        const ModelOptions& options,
+                                        ThreadPool* pool) {
+  ModelReport report;
+  std::vector<TensorFile> files;
+  if (inputs.size() == 1 && !IsFolder(inputs[0])) {
+    // One rank's file can be checked without the others.
+    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(inputs[0]));
+    report = {std::ssize(file.arrays()), 1};
+    for (const ArrayInfo& info : file.arrays()) {
+      NPUREF_RETURN_IF_ERROR(file.NotesOf(info.name).status());
+      NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
+      report.bytes += array.view.byte_size();
+    }
+    files = {file};
+  } else {
+    NPUREF_ASSIGN_OR_RETURN(const Model model,
+                            Model::Open(inputs, options.source_strategy));
+    NPUREF_ASSIGN_OR_RETURN(
+        report, ForEachTensor(model, options, pool,
+                              [](const ModelTensor&, TensorSource&) {
+                                return absl::OkStatus();
+                              }));
+    files = model.files;
+  }
+  const auto unchecked =
+      std::ranges::find(files, false, &TensorFile::checksummed);
+  if (unchecked != files.end())
+    report.warnings.push_back(
+        unchecked->path() +
+        " has no checksum, so changed values would go unseen");
+  return report;
+}
+
+}  // namespace npuref

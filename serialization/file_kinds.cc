@@ -1,0 +1,99 @@
+#include "npuref/serialization/file_kinds.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "npuref/base/status.h"
+#include "npuref/serialization/json_parser.h"
+#include "npuref/serialization/mapped_file.h"
+
+namespace npuref {
+namespace {
+
+// In the order in which they are tried on a file's content: those with a magic
+// number first.
+const FileKind* const kKinds[] = {
+    &kRawKind,  &kNpyKind,         &kNpzKind,  &kNprKind,
+    &kDumpKind, &kSafetensorsKind, &kCkptKind, &kSafetensorsIndexKind};
+
+std::string Extensions() {
+  std::vector<std::string_view> extensions;
+  for (const FileKind* kind : kKinds) {
+    if (kind->encoder != nullptr) extensions.push_back(kind->extension);
+  }
+  return absl::StrJoin(extensions, ", ");
+}
+
+const FileKind* Recognize(const std::string& path, Bytes file) {
+  if (KindOfExtension(path) == &kRawKind) return &kRawKind;
+  for (const FileKind* kind : kKinds) {
+    if (kind->recognize(file)) return kind;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const FileKind* KindOfExtension(std::string_view path) {
+  for (const FileKind* kind : kKinds) {
+    if (kind->encoder != nullptr &&
+        absl::EndsWithIgnoreCase(path, kind->extension))
+      return kind;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path) {
+  if (const FileKind* kind = KindOfExtension(path)) return kind;
+  return Invalid(path, ": an output must end in one of ", Extensions());
+}
+
+bool SeemsStrategy(const std::string& path, Bytes file) {
+  return Recognize(path, file) == nullptr &&
+         (AsText(file).starts_with('\x08') || SeemsJson(AsText(file)));
+}
+
+absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
+                                            Bytes file) {
+  if (const FileKind* kind = Recognize(path, file)) return kind;
+  constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
+      {"version https://git-lfs",
+       "this is a Git LFS pointer, not the data: run `git lfs pull`"},
+      {"\xD8\x5E\x3A\x7F",
+       "it is encrypted (AES-GCM): decrypt it with MindSpore"},
+      {"\xD9\x5E\x3A\x7F",
+       "it is encrypted (AES-CBC): decrypt it with MindSpore"},
+      {"\xDA\x5E\x3A\x7F",
+       "it is encrypted (SM4-CBC): decrypt it with MindSpore"},
+      {"ZZZZ", "it is a nano chip's dump, a kind that is not read"},
+      {"\x1F\x8B", "it is compressed with gzip: unpack it first"}};
+  for (const auto& [magic, message] : kOthers) {
+    if (AsText(file).starts_with(magic)) return Invalid(message);
+  }
+  if (file.empty()) return Invalid("the file is empty");
+  if (SeemsStrategy(path, file))
+    return Invalid(
+        "it seems to be JSON or a strategy checkpoint, and holds no tensors");
+  return Invalid("its content is none of ", Extensions(),
+                 " or a dump (raw data must be named .bin)");
+}
+
+absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
+    const std::string& path, const ArrayHints& hints, const FileKind* only) {
+  auto contents = std::make_shared<FileContents>();
+  contents->path = path;
+  NPUREF_ASSIGN_OR_RETURN(contents->file, MapFile(path));
+  NPUREF_ASSIGN_OR_RETURN(
+      const FileKind* kind,
+      Within(path, KindOfInput(path, contents->file.bytes)));
+  if (only != nullptr && kind != only)
+    return Invalid(path, ": it is ", kind->name, ", not ", only->name);
+  contents->kind = kind->name;
+  NPUREF_RETURN_IF_ERROR(Within(path, kind->read(hints, *contents)));
+  NPUREF_RETURN_IF_ERROR(Within(path, contents->Index()));
+  return contents;
+}
+
+}  // namespace npuref

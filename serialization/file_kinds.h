@@ -1,0 +1,38 @@
+// Tells the kinds of file apart.
+
+#ifndef NPUREF_SERIALIZATION_FILE_KINDS_H_
+#define NPUREF_SERIALIZATION_FILE_KINDS_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "npuref/base/tensor_view.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/tensor_file.h"
+
+namespace npuref {
+
+// Null for an extension that nothing is written with.
+const FileKind* KindOfExtension(std::string_view path);
+// Fails for that instead, listing the extensions.
+absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path);
+
+// By the content, unless the name ends in .bin. Fails with what the file seems
+// to be.
+absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
+                                            Bytes file);
+
+// Whether it is no file of tensors, and starts as JSON or as a strategy
+// checkpoint's protobuf does.
+bool SeemsStrategy(const std::string& path, Bytes file);
+
+// Maps a file and lists its arrays. An error names the file.
+absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
+    const std::string& path, const ArrayHints& hints,
+    const FileKind* only = nullptr);
+
+}  // namespace npuref
+
+#endif  // NPUREF_SERIALIZATION_FILE_KINDS_H_

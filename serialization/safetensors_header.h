@@ -1,0 +1,33 @@
+#ifndef NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_
+#define NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "npuref/serialization/tensor_file.h"
+
+namespace npuref {
+
+// The JSON header of a .safetensors file.
+struct SafetensorsHeader {
+  struct Entry {
+    ArrayInfo info;
+    uint64_t begin = 0;
+    uint64_t end = 0;
+  };
+
+  static absl::StatusOr<SafetensorsHeader> Parse(std::string_view text);
+
+  // As the safetensors package writes it, padding included.
+  absl::StatusOr<std::string> Text() const;
+
+  std::vector<Entry> entries;
+  Metadata metadata;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_

@@ -1,0 +1,11 @@
+load("//tools:rules.bzl", "npuref_test")
+
+npuref_test(
+    name = "pack_test",
+    srcs = ["pack_test.cc"],
+    data = glob(["frozen_v1/**"]),
+    deps = [
+        "//model",
+        "//tests/support",
+    ],
+)
