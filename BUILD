@@ -10,7 +10,10 @@ LAYERS = [
     "serialization",
     "ops",
     "model",
+    "verdict",
+    "diagnosis",
     "golden",
+    "testing",
     "cli",
 ]
 
@@ -33,11 +36,13 @@ npuref_library(
     visibility = ["//visibility:public"],
     deps = [
         "//base",
+        "//diagnosis",
         "//golden",
         "//layout",
         "//model",
         "//ops",
         "//serialization",
+        "//verdict",
     ],
 )
 

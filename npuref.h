@@ -9,6 +9,8 @@
 #include "npuref/base/text.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/base/version.h"
+#include "npuref/diagnosis/report.h"
+#include "npuref/golden/check_dump.h"
 #include "npuref/golden/compare.h"
 #include "npuref/golden/golden.h"
 #include "npuref/layout/conversion.h"

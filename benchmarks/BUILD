@@ -32,3 +32,22 @@ npuref_binary(
         "@abseil-cpp//absl/strings",
     ],
 )
+
+npuref_binary(
+    name = "comparing",
+    srcs = ["comparing.cc"],
+    deps = [
+        ":ratio",
+        "//golden",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+npuref_binary(
+    name = "verdicts",
+    srcs = ["verdicts.cc"],
+    deps = [
+        "//golden",
+        "//verdict",
+    ],
+)

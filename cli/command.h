@@ -102,6 +102,7 @@ struct Command {
   absl::StatusOr<Report> (*run)(Arguments& arguments);
 };
 
+Command BenchCommand();
 Command InspectCommand();
 std::vector<Command> FileCommands();
 std::vector<Command> LayoutCommands();

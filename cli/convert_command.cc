@@ -184,6 +184,7 @@ std::vector<Command> FileCommands() {
            HintFlags() + ConversionFlags() + CastFlags(),
        Convert}};
   commands.push_back(InspectCommand());
+  commands.push_back(BenchCommand());
   return commands;
 }
 

@@ -1,110 +1,187 @@
-// golden and compare.
+// golden, compare and check.
 
-#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/base/table.h"
 #include "npuref/base/text.h"
+#include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/cli/table.h"
+#include "npuref/cli/progress_line.h"
+#include "npuref/diagnosis/report.h"
+#include "npuref/golden/check_dump.h"
 #include "npuref/golden/compare.h"
+#include "npuref/golden/dump_folders.h"
 #include "npuref/golden/golden.h"
+#include "npuref/layout/storage.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/output_file.h"
 #include "npuref/serialization/stored_tensor.h"
+#include "npuref/serialization/tensor_file.h"
+#include "npuref/verdict/comparison.h"
+#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
 
 absl::StatusOr<Report> Golden(Arguments& arguments) {
-  const GoldenOptions options = {arguments.Get("--rank", ParseInteger)};
-  NPUREF_RETURN_IF_ERROR(arguments.status());
+  ProgressLine line("writing goldens");
+  GoldenOptions options = {{},
+                           arguments.All("--as"),
+                           arguments.Has("--inputs-only"),
+                           arguments.Text("--expected"),
+                           arguments.Text("--poison"),
+                           arguments.Text("--tree"),
+                           arguments.Has("--force"),
+                           line.Callback()};
+  NPUREF_ASSIGN_OR_RETURN(options.share, ReadShare(arguments));
   const std::string folder = arguments.Text("DIR");
   NPUREF_ASSIGN_OR_RETURN(
-      const std::vector<std::string> files,
+      const GoldenReport report,
       WriteGolden(arguments.Text("CASE"), folder, options, arguments.pool));
-  return Report({{"folder", folder}, {"files", files}},
-                absl::StrCat("Wrote ", files.size(),
-                             " tensors and manifest.json to ", folder, "\n"));
+  arguments.warnings = report.warnings;
+  const Json json = {{"folder", folder},
+                     {"files", report.files},
+                     {"cases", report.cases},
+                     {"up_to_date", report.up_to_date},
+                     {"warnings", report.warnings}};
+  if (report.cases.empty())
+    return Report(json, report.files.empty()
+                            ? ""
+                            : absl::StrCat("Wrote ", report.files.size(),
+                                           " tensors and manifest.json to ",
+                                           folder, "\n"));
+  const int64_t written = std::ssize(report.cases) - report.up_to_date;
+  return Report(
+      json,
+      absl::StrCat(
+          "Wrote ", written, written == 1 ? " case to " : " cases to ", folder,
+          report.up_to_date > 0
+              ? absl::StrCat("; ", report.up_to_date, " were up to date")
+              : "",
+          "\n"));
 }
 
-absl::StatusOr<Comparison> CompareTensors(Arguments& arguments) {
+Flags VerdictFlags() {
+  return {{"--rule", "RULE",
+           "exact, ulp:N, close:RTOL,ATOL,SHARE, two-counts:L, msopst:T,SHARE, "
+           "metrics, bound, statistical or ratio:R"},
+          {"--metrics", "",
+           "Also give the cosine similarity and the other usual metrics"},
+          {"--junit", "FILE", "Also write the verdicts as JUnit XML"},
+          {"--html", "FILE", "Also write a page with a map of the errors"}};
+}
+
+CompareOptions ReadVerdictOptions(Arguments& arguments) {
+  arguments.Get("--rule", Rule::Parse);
+  return {arguments.Text("--rule"), arguments.Has("--metrics"),
+          arguments.Has("--html")};
+}
+
+absl::StatusOr<Report> Verdicts(const Arguments& arguments,
+                                const std::vector<Comparison>& results,
+                                const std::string& preface = "") {
+  // Neither file appears unless both can.
+  OutputFile files[2];
+  const std::pair<const char*, std::string (*)(std::span<const Comparison>)>
+      forms[] = {{"--junit", JUnitReport}, {"--html", HtmlReport}};
+  for (const int i : {0, 1}) {
+    if (!arguments.Has(forms[i].first)) continue;
+    NPUREF_RETURN_IF_ERROR(files[i].Open(arguments.Text(forms[i].first)));
+    NPUREF_RETURN_IF_ERROR(files[i].Write(AsBytes(forms[i].second(results))));
+  }
+  for (const int i : {0, 1}) {
+    if (arguments.Has(forms[i].first))
+      NPUREF_RETURN_IF_ERROR(files[i].Commit());
+  }
+  Report report(Json(), preface + TextReport(results), AllPassed(results));
+  report.json = JsonReport(results);
+  return report;
+}
+
+bool IsRaw(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".bin");
+}
+
+absl::StatusOr<Comparison> CompareTensors(Arguments& arguments,
+                                          const CompareOptions& options) {
   ArrayHints hints = ReadHints(arguments);
-  const Storage storage = ReadStorage(arguments);
+  Storage storage = ReadStorage(arguments);
   NPUREF_RETURN_IF_ERROR(arguments.status());
-  const std::string paths[] = {arguments.Text("GOLDEN"),
-                               arguments.Text("ACTUAL")};
-  // A raw file takes its type and shape from the other one.
-  const int first =
-      paths[0].ends_with(".bin") && !paths[1].ends_with(".bin") ? 1 : 0;
-  std::optional<SharedTensor> tensors[2];
-  NPUREF_ASSIGN_OR_RETURN(tensors[first],
-                          ReadTensor(paths[first], hints, storage));
-  hints = {tensors[first]->ref.layout.type(),
-           tensors[first]->ref.layout.shape()};
-  NPUREF_ASSIGN_OR_RETURN(tensors[1 - first],
-                          ReadTensor(paths[1 - first], hints, storage));
-  NPUREF_ASSIGN_OR_RETURN(
-      Comparison result,
-      Compare(tensors[0]->ref, tensors[1]->ref.bytes, arguments.pool));
-  result.file = paths[1];
-  return result;
-}
-
-Json ToJson(const Comparison& result) {
-  Json first = Json::array();
-  for (const Mismatch& mismatch : result.first) {
-    first.push_back({{"coordinate", ToJson(mismatch.coordinate)},
-                     {"offset", mismatch.byte_offset},
-                     {"golden", mismatch.golden},
-                     {"actual", mismatch.actual}});
+  const std::string golden = arguments.Text("GOLDEN");
+  const std::string actual = arguments.Text("ACTUAL");
+  std::optional<SharedTensor> got;
+  if (!IsRaw(actual)) {
+    NPUREF_ASSIGN_OR_RETURN(got, ReadTensor(actual, hints, storage));
   }
-  return {{"file", result.file},
-          {"elements", result.elements},
-          {"mismatches", result.mismatches},
-          {"padding_mismatches", result.padding_mismatches},
-          {"first", first}};
-}
-
-std::string ToText(const Comparison& result) {
-  std::string text =
-      result.mismatches == 0
-          ? absl::StrCat("ok    ", result.file, ": all ", result.elements,
-                         " elements are equal")
-          : absl::StrCat("FAIL  ", result.file, ": ", result.mismatches, " of ",
-                         result.elements, " elements differ");
-  if (result.padding_mismatches > 0)
-    absl::StrAppend(&text, " (and ", result.padding_mismatches,
-                    " of the padding, which does not count)");
-  Rows rows;
-  for (const Mismatch& mismatch : result.first) {
-    rows.push_back({"    ", ToString(mismatch.coordinate),
-                    absl::StrCat("byte ", mismatch.byte_offset),
-                    "golden " + mismatch.golden, "actual " + mismatch.actual});
+  // A raw file takes its layout from the other one.
+  if (got && IsRaw(golden)) {
+    hints = {got->ref.layout.type(), got->ref.layout.shape()};
+    storage = got->ref.layout.storage();
   }
-  return absl::StrCat(text, "\n", Table(rows));
+  NPUREF_ASSIGN_OR_RETURN(const SharedTensor want,
+                          ReadTensor(golden, hints, storage));
+  if (got)
+    return Within(
+        actual, CompareDescribed(want.ref, got->ref, options, arguments.pool));
+  NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw, MapFile(actual));
+  Prefault(raw.bytes);
+  return Within(actual, Compare(want.ref, raw.bytes, options, arguments.pool));
 }
 
 absl::StatusOr<Report> CompareAny(Arguments& arguments) {
+  const CompareOptions options = ReadVerdictOptions(arguments);
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+  const std::string golden = arguments.Text("GOLDEN");
+  const std::string actual = arguments.Text("ACTUAL");
   std::vector<Comparison> results;
-  if (std::error_code ignored;
-      std::filesystem::is_directory(arguments.Text("GOLDEN"), ignored)) {
+  if (!IsFolder(golden)) {
+    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
+                            CompareTensors(arguments, options));
+    results[0].file = actual;
+  } else if (IsRaw(actual) && !IsFolder(actual)) {
+    NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw, MapFile(actual));
     NPUREF_ASSIGN_OR_RETURN(
-        results, CompareFolders(arguments.Text("GOLDEN"),
-                                arguments.Text("ACTUAL"), arguments.pool));
+        results.emplace_back(),
+        Within(actual, CompareOutput(golden, arguments.Text("--output"),
+                                     raw.bytes, options, arguments.pool)));
   } else {
-    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(), CompareTensors(arguments));
+    NPUREF_ASSIGN_OR_RETURN(
+        results, CompareFolders(golden, actual, options, arguments.pool));
   }
-  int64_t mismatches = 0;
-  Json tensors;
-  std::string text;
-  for (const Comparison& result : results) {
-    mismatches += result.mismatches;
-    tensors.push_back(ToJson(result));
-    text += ToText(result);
+  return Verdicts(arguments, results);
+}
+
+absl::StatusOr<Report> Check(Arguments& arguments) {
+  CheckOptions options = {ReadVerdictOptions(arguments),
+                          arguments.Text("--op"),
+                          {},
+                          {},
+                          arguments.Get("--strides", ParseList),
+                          arguments.Get("--dilations", ParseList),
+                          arguments.Get("--pads", ParseList),
+                          arguments.Text("--unit"),
+                          arguments.Text("--precision"),
+                          ReadCastOptions(arguments)};
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+  if (arguments.HasAny(
+          {{"--transpose-a"}, {"--transpose-b"}, {"--no-transpose"}})) {
+    options.transpose_a = arguments.Has("--transpose-a");
+    options.transpose_b = arguments.Has("--transpose-b");
   }
-  return Report({{"passed", mismatches == 0},
-                 {"mismatches", mismatches},
-                 {"cause", nullptr},
-                 {"tensors", tensors}},
-                text, mismatches == 0);
+  NPUREF_ASSIGN_OR_RETURN(
+      const Comparison result,
+      CheckDump(arguments.Text("DUMP"), options, arguments.pool));
+  return Verdicts(arguments, {result}, Table({{result.op}}));
 }
 
 }  // namespace
@@ -112,19 +189,55 @@ absl::StatusOr<Report> CompareAny(Arguments& arguments) {
 std::vector<Command> GoldenCommands() {
   return {
       {"golden",
-       "Write the bytes that each rank should hold for a case",
+       "Write the bytes that each rank should hold for a case or a suite",
        "examples/sliced_matmul.json golden",
-       {{"CASE", "", "A JSON case file", Flag::kRequired},
+       {{"CASE", "", "A JSON case file, ours or msopst's", Flag::kRequired},
         {"DIR", "", "Where to write", Flag::kRequired},
-        {"--rank", "R", "Write this rank's folder alone"}},
+        {"--rank", "R",
+         "Write this rank's folder alone; auto takes a share under mpirun or "
+         "srun"},
+        {"--poison", "nan|BYTE",
+         "Fill the inputs' padding, and write a prefill for each output"},
+        {"--tree", "KIND",
+         "samples for the Ascend C samples' file names, or header to add a C "
+         "header"},
+        {"--as", "[OP=]MEANING",
+         "What a private operator is, such as 'MatMul+LeakyReLU(alpha=0.01)'",
+         Flag::kRepeated},
+        {"--inputs-only", "", "Write only the inputs, also as plain .npy"},
+        {"--expected", "DIR", "Take the outputs from plain .npy files there"},
+        {"--force", "", "Also write the cases that are up to date"}},
        Golden},
-      {"compare", "Compare a device's outputs with goldens, bit for bit",
-       "golden device",
-       Flags{{"GOLDEN", "", "A tensor, or a golden folder", Flag::kRequired},
+      {"compare",
+       "Judge a device's outputs, and say where and why they are wrong",
+       "golden device --html report.html",
+       Flags{{"GOLDEN", "",
+              "A tensor, a golden folder, a suite, or a folder of dumps or "
+              ".npy files",
+              Flag::kRequired},
              {"ACTUAL", "", "A tensor, or a folder of device outputs",
-              Flag::kRequired}} +
-           HintFlags() + StorageFlags(),
-       CompareAny}};
+              Flag::kRequired},
+             {"--output", "NAME",
+              "Which of a golden folder's outputs one .bin is, such as "
+              "rank_3/y"}} +
+           VerdictFlags() + HintFlags() + StorageFlags(),
+       CompareAny},
+      {"check", "Compute an operator again from its dump, and judge its output",
+       "MatMulV2.fc1.11.3.1700000000001237",
+       Flags{{"DUMP", "", "An operator's dump", Flag::kRequired},
+             {"--op", "TYPE", "By default the start of the file's name"},
+             {"--transpose-a", "", "x1 is stored as [K, M]"},
+             {"--transpose-b", "", "x2 is stored as [N, K]"},
+             {"--no-transpose", "", "Neither is"},
+             {"--strides", "H,W", "Of a Conv2D"},
+             {"--dilations", "H,W", "By default 1,1"},
+             {"--pads", "T,B,L,R", "Of a Conv2D"},
+             {"--unit", "UNIT",
+              "How the device sums; then the comparison is exact"},
+             {"--precision", "MODE",
+              "tf32 or hf32, if the device narrows float32 so"}} +
+           CastFlags() + VerdictFlags(),
+       Check}};
 }
 
 }  // namespace npuref

@@ -14,10 +14,10 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
+#include "npuref/base/table.h"
 #include "npuref/base/text.h"
 #include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/cli/table.h"
 #include "npuref/golden/compare.h"
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
@@ -53,7 +53,7 @@ absl::StatusOr<Report> InspectPadding(Arguments& arguments) {
                           Tensor::Copy(tensor.ref, layout, {}, arguments.pool));
   NPUREF_ASSIGN_OR_RETURN(
       const Comparison difference,
-      Compare(clean.ref(), tensor.ref.bytes, arguments.pool));
+      Compare(clean.ref(), tensor.ref.bytes, {}, arguments.pool));
   json["nonzero_padding"] = difference.padding_mismatches;
   absl::StrAppend(&text, ", of which ", difference.padding_mismatches,
                   " are not zero");

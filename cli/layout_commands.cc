@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/table.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/cli/table.h"
-#include "npuref/golden/element.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/simd.h"
 #include "npuref/serialization/stored_tensor.h"
+#include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//testing:rules.bzl", "npu_golden", "npu_golden_test")
 
 filegroup(
     name = "cases",
@@ -11,4 +12,16 @@ cc_test(
     size = "small",
     srcs = ["pack_and_multiply.cc"],
     deps = ["//:npuref"],
+)
+
+npu_golden(
+    name = "tiled_kernel_golden",
+    case = "tiled_kernel.json",
+)
+
+npu_golden_test(
+    name = "tiled_kernel_test",
+    size = "small",
+    srcs = ["tiled_kernel_test.cc"],
+    golden = ":tiled_kernel_golden",
 )

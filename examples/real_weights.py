@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
-"""Runs npuref on two public models, and checks what it writes with numpy.
+"""Runs npuref on public models, and checks what it writes with numpy.
 
     pip install huggingface_hub numpy safetensors
     ./bazelw build //cli:npuref
     examples/real_weights.py [NPUREF]
 
-It downloads about 600 MB from huggingface.co on first use.
+It downloads about 700 MB from huggingface.co on first use.
 """
 
+import filecmp
 import json
 import subprocess
 import sys
@@ -42,6 +43,33 @@ def round_trip_filters(scratch: Path) -> None:
         npuref("convert", packed, back, "--from=FRACTAL_Z", "--to=NCHW", "--shape", weight.shape)
         require(back.read_bytes() == weight.tobytes(), f"{name} came back changed")
     print(f"ResNet-18: {len(filters)} filters came back from FRACTAL_Z byte-equal")
+
+
+def repack(scratch: Path, repository: str, pattern: str) -> None:
+    """Packs a model on 8 ranks, reshards it to 2, and unpacks it."""
+    model = Path(hf_hub_download(repository, "model.safetensors"))
+    weights = load_file(model)
+    for devices, axis in ((8, 0), (2, -1)):
+        layouts = {}
+        for name, array in weights.items():
+            if array.ndim > 0 and array.shape[axis] % devices == 0:
+                tensor_map = [-1] * array.ndim
+                tensor_map[axis] = 0
+                layouts[name] = {"dev_matrix": [devices], "tensor_map": tensor_map}
+        (scratch / f"{devices}.json").write_text(json.dumps({"parallel_layout_item": layouts}))
+    eight, two, back = scratch / "eight", scratch / "two", scratch / "back.safetensors"
+    npuref("pack", model, eight, "--strategy", scratch / "8.json", "--format", pattern)
+    npuref("reshard", eight, two, "--strategy", scratch / "2.json")
+    npuref("unpack", two, back)
+    again = load_file(back)
+    same = again.keys() == weights.keys() and all(
+        (again[name].dtype, again[name].shape, again[name].tobytes())
+        == (array.dtype, array.shape, array.tobytes())
+        for name, array in weights.items()
+    )
+    require(same, f"a tensor of {repository} changed")
+    whole = filecmp.cmp(model, back, shallow=False)
+    print(f"{repository}: {len(weights)} tensors are byte-equal; the whole file too: {whole}")
 
 
 def read_nz(golden: Path, entry: dict[str, Any]) -> NDArray[np.float64]:
@@ -100,3 +128,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         round_trip_filters(Path(folder))
         check_sliced_matmul(Path(folder))
+        repack(Path(folder), "timm/resnet50.a1_in1k", "*conv*.weight=FRACTAL_Z")
+        repack(Path(folder), "openai-community/gpt2", "*.c_*.weight=FRACTAL_NZ")

@@ -9,12 +9,25 @@
 #include <string_view>
 #include <vector>
 
+#include <cstddef>
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/progress.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/share.h"
+#include "npuref/base/thread_pool.h"
+#include "npuref/golden/distributions.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/random_tensor.h"
+#include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"
+#include "npuref/layout/storage.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/param/graph.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/stored_tensor.h"
+#include "npuref/serialization/tensor_file.h"
 
 namespace npuref {
 
@@ -29,13 +42,19 @@ struct CaseTensor {
   std::optional<DataType> type;
   std::optional<Shape> shape;
   Storage storage;
-  // An input has a file, or else seeded values.
+  // An input has a file, "values" in its field, or else seeded values. The
+  // first two are logical, unless `stored`.
+  bool IsRandom() const { return file.empty() && !field["values"]; }
   std::string file;
+  bool stored = false;
+  ValueKind kind = ValueKind::kUniform;
   std::optional<Range> range;
 };
 
 struct Case {
-  static absl::StatusOr<Case> Load(const std::string& path);
+  // `path` is its file, for messages and for the files that it names.
+  static absl::StatusOr<Case> Read(const JsonField& root,
+                                   const std::string& path);
 
   // Fails on a key that is neither common to all operators nor among `keys`,
   // and on the wrong number of tensors.
@@ -46,6 +65,8 @@ struct Case {
   absl::StatusOr<SharedTensor> Input(const CaseTensor& input,
                                      ThreadPool* pool) const;
 
+  // Maps the values of an input that has a file, without laying them out.
+  absl::StatusOr<Array> FileOf(const CaseTensor& input) const;
   absl::StatusOr<Shape> ShapeOf(const CaseTensor& input) const;
 
   // An input of its whole shape, of which only `part` exists and may be read.
@@ -61,12 +82,16 @@ struct Case {
   std::vector<CaseTensor> outputs;
 };
 
+// The keys that a case of any operator may have.
+std::vector<std::string_view> CommonCaseKeys();
+
 // Reads "round" and "saturate".
 CastOptions ReadCastOptions(const JsonField& field);
 
 // What an operator gets in order to write its golden.
 struct GoldenJob {
-  // Makes each input and, unless one rank is asked for, adds it to the golden.
+  // Makes each input and, unless only some ranks are asked for, adds it to the
+  // golden.
   absl::StatusOr<std::vector<SharedTensor>> Inputs() const;
 
   // The ranks to write, out of `devices`.
@@ -80,16 +105,31 @@ struct GoldenJob {
 
   const Case& spec;
   GoldenWriter& writer;
-  std::optional<int64_t> only_rank;
+  std::optional<Share> share;
   ThreadPool* pool;
+  Warnings& warnings;
 };
 
 std::string RankFolder(int64_t rank);
 
+// The input of a collective for all ranks, which are its first axis.
+CaseTensor StackedInput(const Case& spec);
+
+// Of a Graph, or of a case of one of its operators, whose inputs are its first
+// nodes.
+absl::StatusOr<Graph> GraphOfCase(const Case& spec);
+
+// Where the user's result for an output lies in a folder.
+std::string ExpectedFile(const std::string& folder, const std::string& output);
+
+// For an operator that the user computes. `expected` is the folder of its
+// outputs, or empty to write only the inputs.
+absl::Status WriteExternalGolden(const GoldenJob& job,
+                                 const std::string& expected);
+
 absl::Status WriteCollectiveGolden(const GoldenJob& job);
 absl::Status WriteGraphGolden(const GoldenJob& job);
 absl::Status WriteMatMulGolden(const GoldenJob& job);
-absl::Status WriteOperatorGolden(const GoldenJob& job);
 absl::Status WriteRedistributeGolden(const GoldenJob& job);
 absl::Status WriteTransDataGolden(const GoldenJob& job);
 

@@ -60,21 +60,25 @@ Sharding ReadSharding(const JsonField& field) {
 
 }  // namespace
 
+CaseTensor StackedInput(const Case& spec) {
+  CaseTensor stacked = spec.inputs[0];
+  stacked.storage = {};
+  if (const std::optional<Shape>& shape = spec.inputs[0].shape;
+      shape && !shape->full()) {
+    stacked.shape = {spec.root["devices"].Integer()};
+    for (const int64_t extent : *shape) stacked.shape->push_back(extent);
+  }
+  return stacked;
+}
+
 absl::Status WriteCollectiveGolden(const GoldenJob& job) {
   const Case& spec = job.spec;
   const int64_t devices = spec.root["devices"].Integer();
   NPUREF_ASSIGN_OR_RETURN(const Collective collective, ReadCollective(spec));
   NPUREF_RETURN_IF_ERROR(spec.root.Check(CheckDevices(devices)));
-  // All ranks' inputs are one plain tensor, with the rank as its first axis.
   const CaseTensor& input = spec.inputs[0];
-  CaseTensor stacked = input;
-  stacked.storage = {};
-  if (input.shape && !input.shape->full()) {
-    stacked.shape = {devices};
-    for (const int64_t extent : *input.shape) stacked.shape->push_back(extent);
-  }
   NPUREF_ASSIGN_OR_RETURN(const SharedTensor all,
-                          spec.Input(stacked, job.pool));
+                          spec.Input(StackedInput(spec), job.pool));
   const Layout& layout = all.ref.layout;
   if (layout.shape().empty() || layout.shape()[0] != devices) {
     return input.field.Check(Invalid("the first axis of ", layout.ToString(),

@@ -1,126 +1,173 @@
 #include "npuref/golden/compare.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <system_error>
 #include <utility>
 
-#include "npuref/base/float_mode.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "npuref/base/status.h"
-#include "npuref/golden/element.h"
+#include "npuref/diagnosis/diagnose.h"
+#include "npuref/golden/dump_folders.h"
+#include "npuref/golden/golden_judge.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/kernels/cast.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/golden/suite.h"
 #include "npuref/serialization/mapped_file.h"
+#include "npuref/verdict/blindness.h"
+#include "npuref/verdict/judge.h"
+#include "npuref/verdict/reference.h"
+#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kListed = 10;
+// Where a device's file for a result of the golden is, if it is there.
+using Finder = absl::FunctionRef<std::optional<std::string>(const GoldenName&)>;
 
-// Calls visit(index) for each of `count` elements that does not match.
-template <typename Visit>
-void ForEachMismatch(DataType type, Bytes a, Bytes b, int64_t count,
-                     const Visit& visit) {
-  constexpr int64_t kChunk = 512;
-  const DefaultFloatMode float_mode;
-  const bool has_nan = IsFloat(type) && Bits(type) > 4;
-  for (int64_t first = 0; first < count; first += kChunk) {
-    const int64_t size = std::min(kChunk, count - first);
-    const std::byte* sides[] = {a.data() + ByteSize(type, first),
-                                b.data() + ByteSize(type, first)};
-    if (std::memcmp(sides[0], sides[1], ByteSize(type, size)) == 0) continue;
-    float values[2][kChunk];
-    for (int side = 0; side < 2 && has_nan; ++side) {
-      CastElements({type, DataType::kFloat32}, sides[side], size,
-                   reinterpret_cast<std::byte*>(values[side]));
-    }
-    for (int64_t i = 0; i < size; ++i) {
-      if (has_nan && std::isnan(values[0][i]) && std::isnan(values[1][i]))
-        continue;
-      if (ElementBytes(type, a, first + i) != ElementBytes(type, b, first + i))
-        visit(first + i);
-    }
-  }
-}
-
-std::string Shown(DataType type, Bytes data, int64_t index) {
-  return absl::StrCat(ElementValue(type, data, index), " (",
-                      ElementBits(type, data, index), ")");
-}
-
-}  // namespace
-
-absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
-                                   ThreadPool* pool) {
-  const Layout& layout = golden.layout;
-  const TensorRef device = {layout, actual};
-  NPUREF_RETURN_IF_ERROR(golden.Check());
-  NPUREF_RETURN_IF_ERROR(device.Check());
-  if (!LayoutInternals::IsWhole(layout))
-    return Invalid("a window cannot be compared; copy it first");
-  const DataType type = layout.type();
-  Comparison result = {.elements = ElementCount(layout.shape())};
-  int64_t stored = 0;
-  ForEachMismatch(type, golden.bytes, actual,
-                  ElementCount(layout.storage_shape()),
-                  [&](int64_t) { ++stored; });
-  if (stored == 0) return result;
-  NPUREF_ASSIGN_OR_RETURN(const Tensor want, ToPlain(golden, type, pool));
-  NPUREF_ASSIGN_OR_RETURN(const Tensor got, ToPlain(device, type, pool));
-  ForEachMismatch(
-      type, want.bytes(), got.bytes(), result.elements, [&](int64_t index) {
-        ++result.mismatches;
-        if (result.first.size() == kListed) return;
-        const Shape coordinate = Unravel(index, layout.shape());
-        result.first.push_back({coordinate,
-                                *layout.Offset(coordinate) * Bits(type) / 8,
-                                Shown(type, want.bytes(), index),
-                                Shown(type, got.bytes(), index)});
-      });
-  result.padding_mismatches = stored - result.mismatches;
-  return result;
-}
-
-absl::StatusOr<std::vector<Comparison>> CompareFolders(
-    const std::string& golden, const std::string& actual, ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Read(golden));
-  std::error_code ignored;
-  if (!fs::is_directory(actual, ignored))
-    return Invalid(actual, ": is not a folder of device outputs");
-  const bool by_rank =
-      std::ranges::any_of(manifest.files, [&](const GoldenFile& file) {
-        return !file.name.folder.empty() &&
-               fs::is_directory(fs::path(actual) / file.name.folder, ignored);
-      });
-  std::vector<Comparison> results;
-  for (const GoldenFile& file : manifest.files) {
-    if (file.name.role == Role::kInput) continue;
+absl::Status CompareGolden(const std::string& golden, const std::string& actual,
+                           Finder find, const CompareOptions& options,
+                           ThreadPool* pool, std::vector<Comparison>& results) {
+  NPUREF_ASSIGN_OR_RETURN(GoldenJudge judge,
+                          GoldenJudge::Open(golden, options, pool));
+  const std::vector<GoldenFile>& files = judge.manifest().files;
+  const bool by_rank = std::ranges::any_of(files, [&](const GoldenFile& file) {
+    return !file.name.folder.empty() &&
+           IsFolder(fs::path(actual) / file.name.folder);
+  });
+  for (const GoldenFile& file : files) {
+    if (!file.name.IsResult()) continue;
     if (file.checksum.empty())
       return Invalid(golden, ": it has no golden for ", file.name.File());
-    const std::optional<std::string> path = file.name.FindIn(actual);
+    std::optional<std::string> path = find(file.name);
+    // In the samples' tree, the device writes beside the golden.
+    if (std::error_code ignored;
+        path && !file.name.stem.empty() &&
+        fs::equivalent(*path, fs::path(golden) / file.name.File(), ignored))
+      path.reset();
     if (!path) {
       if (file.name.role == Role::kPartial ||
           by_rank == file.name.folder.empty())
         continue;
       return absl::NotFoundError(absl::StrCat(
-          actual, ": it has no ", file.name.File(), ", which should be ",
-          file.layout.byte_size(), " bytes of ", file.layout.ToString()));
+          actual, ": it has no ",
+          absl::StrReplaceAll(
+              file.name.File(),
+              {{"/golden", file.name.stem.empty() ? "/golden" : "/output"}}),
+          ", which should be ", file.layout.byte_size(), " bytes of ",
+          file.layout.ToString()));
     }
-    NPUREF_ASSIGN_OR_RETURN(const SharedTensor want, manifest.Load(file));
     NPUREF_ASSIGN_OR_RETURN(const SharedBytes got, MapFile(*path));
     Prefault(got.bytes);
     NPUREF_ASSIGN_OR_RETURN(Comparison result,
-                            Within(*path, Compare(want.ref, got.bytes, pool)));
-    result.file = file.name.File();
+                            Within(*path, judge.Compare(file, got.bytes)));
     results.push_back(std::move(result));
   }
-  if (results.empty())
-    return absl::NotFoundError(
-        absl::StrCat(actual, ": it has none of the outputs of ", golden));
+  return results.empty()
+             ? absl::NotFoundError(absl::StrCat(
+                   actual, ": it has none of the outputs of ", golden))
+             : absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Comparison>> CompareSuite(
+    const std::string& golden, const std::string& actual,
+    const CompareOptions& options, ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(const Suite suite, Suite::Read(golden));
+  std::vector<std::vector<Comparison>> by_case(suite.cases.size());
+  NPUREF_RETURN_IF_ERROR(TryParallelFor(
+      by_case.size() > 1 ? pool : nullptr, std::ssize(by_case),
+      [&](int64_t task, int /*worker*/) {
+        const Suite::Entry& entry = suite.cases[task];
+        const std::string own = fs::path(actual) / entry.name;
+        const bool msopst =
+            !entry.results.empty() &&
+            (!IsFolder(own) || IsFolder(fs::path(actual) / "result_files"));
+        const auto find =
+            [&](const GoldenName& name) -> std::optional<std::string> {
+          if (!msopst) return name.FindIn(own);
+          for (const char* subfolder : {"result_files", ""}) {
+            const auto file = entry.results.find(name.name);
+            if (file == entry.results.end()) break;
+            if (const std::string path =
+                    fs::path(actual) / subfolder / file->second;
+                MapFile(path).ok())
+              return path;
+          }
+          return std::nullopt;
+        };
+        return CompareGolden(fs::path(golden) / entry.name,
+                             msopst ? (fs::path(actual) / "result_files" /
+                                       entry.results.begin()->second)
+                                          .string()
+                                    : own,
+                             find, options, pool, by_case[task]);
+      }));
+  std::vector<Comparison> results;
+  for (size_t i = 0; i < by_case.size(); ++i) {
+    for (Comparison& result : by_case[i]) {
+      result.file = absl::StrCat(suite.cases[i].name, "/", result.file);
+      results.push_back(std::move(result));
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
+absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
+                                   const CompareOptions& options,
+                                   ThreadPool* pool) {
+  const std::optional<Computation>& computation = options.computation;
+  std::optional<Reference> reference;
+  if (computation) reference.emplace(*computation, pool);
+  Expectation expectation = {golden, {}, reference ? &*reference : nullptr};
+  if (!options.rule.empty()) {
+    NPUREF_ASSIGN_OR_RETURN(expectation.rule, Rule::Parse(options.rule));
+  } else if (computation && computation->SumsFloats() &&
+             computation->options.unit.empty()) {
+    expectation.rule.kind = Rule::kBound;
+  }
+  if (computation) NPUREF_RETURN_IF_ERROR(expectation.CheckFit());
+  NPUREF_ASSIGN_OR_RETURN(
+      Comparison result,
+      JudgeAndDiagnose(expectation, actual, {}, options.metrics,
+                       options.error_map, pool));
+  if (std::optional<std::string> warning = BlindnessWarning(expectation))
+    result.warnings.push_back(*std::move(warning));
+  return result;
+}
+
+absl::StatusOr<Comparison> CompareOutput(const std::string& golden,
+                                         const std::string& output,
+                                         Bytes actual,
+                                         const CompareOptions& options,
+                                         ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(GoldenJudge judge,
+                          GoldenJudge::Open(golden, options, pool));
+  NPUREF_ASSIGN_OR_RETURN(const GoldenFile* file,
+                          judge.manifest().Named(output, Role::kOutput));
+  return judge.Compare(*file, actual);
+}
+
+absl::StatusOr<std::vector<Comparison>> CompareFolders(
+    const std::string& golden, const std::string& actual,
+    const CompareOptions& options, ThreadPool* pool) {
+  if (!IsFolder(actual))
+    return Invalid(actual, ": is not a folder of device outputs");
+  if (Suite::IsIn(golden)) return CompareSuite(golden, actual, options, pool);
+  if (!IsGoldenFolder(golden))
+    return CompareDumpFolders(golden, actual, options, pool);
+  std::vector<Comparison> results;
+  NPUREF_RETURN_IF_ERROR(CompareGolden(
+      golden, actual,
+      [&](const GoldenName& name) { return name.FindIn(actual); }, options,
+      pool, results));
   return results;
 }
 

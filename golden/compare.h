@@ -1,49 +1,56 @@
-// Compares device outputs with goldens, bit for bit. The one exception is NaN,
-// whose payload no device promises: any NaN matches any other. Padding is no
-// part of the verdict, and is counted apart.
+// Compares device outputs with goldens and, where they fail, says where and
+// why. Any NaN matches any other, and no number. Padding is no part of the
+// verdict, and is counted apart. See docs/verdicts.md.
 
 #ifndef NPUREF_GOLDEN_COMPARE_H_
 #define NPUREF_GOLDEN_COMPARE_H_
 
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "npuref/base/tensor_view.h"
+#include "npuref/base/thread_pool.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/verdict/comparison.h"
+#include "npuref/verdict/computation.h"
 
 namespace npuref {
 
-struct Mismatch {
-  Shape coordinate;  // Logical.
-  int64_t byte_offset;
-  // As "1.5 (0x3e00)".
-  std::string golden;
-  std::string actual;
+struct CompareOptions {
+  // Such as "ulp:2" or "close:rtol=1e-3,atol=1e-3". By default the case's rule;
+  // else "bound" for sums of float products by no named unit; else "exact".
+  std::string rule;
+  // Fills in Comparison::metrics and, for a failure, Comparison::map.
+  bool metrics = false;
+  bool error_map = false;
+  // For Compare: how the golden was made, if that is known.
+  std::optional<Computation> computation;
 };
 
-struct Comparison {
-  // The file within a golden folder, if it came from one.
-  std::string file;
-  int64_t elements = 0;
-  int64_t mismatches = 0;
-  int64_t padding_mismatches = 0;
-  // Up to ten, in logical order.
-  std::vector<Mismatch> first;
-};
-
-// `actual` is stored as `golden` is, which must not be a window. Fails with
-// InvalidArgument if its size is another.
+// `actual` is stored as `golden` is, which must not be a window. Another size
+// is a failure if a cause explains it, and otherwise InvalidArgument.
 absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
+                                   const CompareOptions& options = {},
                                    ThreadPool* pool = nullptr);
 
-// Compares the outputs of a golden folder with the files of the same names,
-// with or without "output/", in `actual`. If that has any rank's folder, it
-// needs every rank's results; otherwise the whole ones. Other outputs count if
-// they are there.
+// The same for the output of a golden folder that is named so, as "y" or
+// "rank_3/y". An empty name will do for its only output.
+absl::StatusOr<Comparison> CompareOutput(const std::string& golden,
+                                         const std::string& output,
+                                         Bytes actual,
+                                         const CompareOptions& options = {},
+                                         ThreadPool* pool = nullptr);
+
+// Compares the outputs of a golden folder, or of a suite, with the files of the
+// same names, with or without "output/", in `actual`. If that has any rank's
+// folder, it needs every rank's results; otherwise the whole ones. Other
+// outputs count if they are there. Any other two folders are compared as dumps
+// or .npy files, in the order of their operators.
 absl::StatusOr<std::vector<Comparison>> CompareFolders(
     const std::string& golden, const std::string& actual,
-    ThreadPool* pool = nullptr);
+    const CompareOptions& options = {}, ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

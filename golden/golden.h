@@ -1,3 +1,5 @@
+// Writes golden data. See docs/golden.md.
+
 #ifndef NPUREF_GOLDEN_GOLDEN_H_
 #define NPUREF_GOLDEN_GOLDEN_H_
 
@@ -7,21 +9,51 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "npuref/base/progress.h"
+#include "npuref/base/share.h"
 #include "npuref/base/thread_pool.h"
 
 namespace npuref {
 
 struct GoldenOptions {
-  // Writes this rank's folder alone, at the cost of its own group's work.
-  std::optional<int64_t> rank;
+  // Of one case, writes these ranks' folders alone. Of a suite, a part of the
+  // cases, or the one rank of each.
+  std::optional<Share> share;
+
+  // For operators with names of their own: "MEANING" or "OP=MEANING", where a
+  // meaning is as "MatMul+LeakyReLU(alpha=0.01)" or a graph's file.
+  std::vector<std::string> as;
+  // Or write only the inputs, also as plain .npy, and later take the outputs
+  // from a folder of such files.
+  bool inputs_only = false;
+  std::string expected;
+
+  // "nan" or a byte, for the cases that do not say.
+  std::string poison;
+  // "samples" for the file names of the Ascend C samples, or "header" to add a
+  // C header.
+  std::string tree;
+  // Also writes the cases of a suite that are up to date.
+  bool force = false;
+  Progress progress;
 };
 
-// Writes the golden data of a case file into a folder, whole or not at all, and
-// returns the files' names within it. An earlier golden there is replaced;
-// other files stay. See docs/golden.md.
-absl::StatusOr<std::vector<std::string>> WriteGolden(
-    const std::string& case_path, const std::string& folder,
-    const GoldenOptions& options = {}, ThreadPool* pool = nullptr);
+struct GoldenReport {
+  // The tensors written, by their paths within the folder.
+  std::vector<std::string> files;
+  // Of a suite.
+  std::vector<std::string> cases;
+  int64_t up_to_date = 0;
+  Warnings warnings;
+};
+
+// Writes the golden data of a case file into a folder, or for a suite into a
+// subfolder for each case. Each golden appears whole or not at all. An earlier
+// one there is replaced; other files stay.
+absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
+                                         const std::string& folder,
+                                         const GoldenOptions& options = {},
+                                         ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

@@ -20,16 +20,20 @@ absl::Status WriteGradient(const GoldenJob& job, const MatMulGradient& gradient,
       output.OutputLayout(
           output.type.value_or(SumTypeOf(gradient.dy.layout.type())), shape));
   std::optional<Tensor> whole;
-  if (!job.only_rank) {
+  if (!job.share) {
     NPUREF_ASSIGN_OR_RETURN(whole, Tensor::Allocate(layout));
   }
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<int64_t> ranks,
+                          job.Ranks(used.devices()));
+  const auto wanted = [&](int64_t rank) {
+    return std::ranges::binary_search(ranks, rank);
+  };
   RankGroups groups = used.MirrorGroups();
   for (int64_t rank = groups.empty() ? 0 : used.devices();
        rank < used.devices(); ++rank)
     groups.push_back({rank});
   for (const std::vector<int64_t>& group : groups) {
-    if (job.only_rank && std::ranges::count(group, *job.only_rank) == 0)
-      continue;
+    if (std::ranges::none_of(group, wanted)) continue;
     std::vector<Tensor> locals;
     for (const int64_t rank : group) {
       NPUREF_ASSIGN_OR_RETURN(Tensor local, gradient.Local(rank));
@@ -48,7 +52,7 @@ absl::Status WriteGradient(const GoldenJob& job, const MatMulGradient& gradient,
       NPUREF_RETURN_IF_ERROR(
           whole->Paste(result.ref(), slice.offset, {}, job.pool));
     for (size_t i = 0; i < group.size() && with_ranks; ++i) {
-      if (job.only_rank.value_or(group[i]) != group[i]) continue;
+      if (!wanted(group[i])) continue;
       const std::string folder = RankFolder(group[i]);
       if (group.size() > 1) {
         NPUREF_RETURN_IF_ERROR(job.AddSlice(

@@ -2,13 +2,29 @@
 
 #include <algorithm>
 
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
+#include "npuref/base/text.h"
 #include "npuref/golden/case.h"
+#include "npuref/golden/manifest.h"
 #include "npuref/golden/plan_json.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/ops/die_plan.h"
 #include "npuref/ops/graph_run.h"
+#include "npuref/ops/operators.h"
+#include "npuref/param/graph.h"
 #include "npuref/serialization/graph_json.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
 namespace {
@@ -51,14 +67,19 @@ absl::Status Write(const GoldenJob& job, Graph& graph, int64_t dies) {
 
 absl::Status WriteGraphGolden(const GoldenJob& job) {
   const JsonField& root = job.spec.root;
-  Graph graph = ReadGraph(root);
-  const int64_t dies = ReadDies(root);
+  NPUREF_ASSIGN_OR_RETURN(Graph graph, GraphOfCase(job.spec));
+  const int64_t dies =
+      IsOneOf(job.spec.op, "Graph") || root["dies"] ? ReadDies(root) : 1;
   NPUREF_RETURN_IF_ERROR(root.status());
   return Write(job, graph, dies);
 }
 
-absl::Status WriteOperatorGolden(const GoldenJob& job) {
-  const Case& spec = job.spec;
+absl::StatusOr<Graph> GraphOfCase(const Case& spec) {
+  if (IsOneOf(spec.op, "Graph")) {
+    Graph graph = ReadGraph(spec.root);
+    NPUREF_RETURN_IF_ERROR(spec.root.status());
+    return graph;
+  }
   NPUREF_ASSIGN_OR_RETURN(const Operator* op, Operator::Find(spec.op));
   std::vector<std::string_view> keys = absl::StrSplit(op->attributes, ' ');
   const std::vector<std::string_view> attributes = keys;
@@ -80,10 +101,8 @@ absl::Status WriteOperatorGolden(const GoldenJob& job) {
   }
   graph.outputs = {node.name};
   graph.nodes.push_back(node);
-  int64_t dies = 1;
-  spec.root["dies"].Read(dies);
   NPUREF_RETURN_IF_ERROR(spec.root.Check(graph.Sort()));
-  return Write(job, graph, dies);
+  return graph;
 }
 
 }  // namespace npuref

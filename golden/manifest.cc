@@ -5,7 +5,11 @@
 #include <set>
 #include <utility>
 
+#include <system_error>
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
@@ -18,7 +22,8 @@ namespace {
 
 constexpr int kManifestVersion = 1;
 constexpr char kManifestFile[] = "manifest.json";
-constexpr std::string_view kRoleNames[] = {"input", "output", "partial"};
+constexpr std::string_view kRoleNames[] = {"input", "output", "partial",
+                                           "prefill"};
 
 std::string ManifestPath(const std::string& folder) {
   return std::filesystem::path(folder) / kManifestFile;
@@ -29,6 +34,7 @@ Json ToJson(const GoldenFile& file) {
                {"name", file.name.name},
                {"role", kRoleNames[static_cast<int>(file.name.role)]}};
   if (!file.name.folder.empty()) json["folder"] = file.name.folder;
+  if (!file.name.stem.empty()) json["stem"] = file.name.stem;
   if (!file.offset.empty()) json["offset"] = ToJson(file.offset);
   json.update(ToJson(file.layout));
   if (!file.checksum.empty()) json["xxh3"] = file.checksum;
@@ -40,6 +46,7 @@ absl::StatusOr<GoldenFile> ReadFile(const JsonField& field) {
                      field["role"].Take(ParseChoice<Role>(
                          "role", field["role"].Text(), kRoleNames))};
   field["folder"].Read(name.folder);
+  field["stem"].Read(name.stem);
   if (!CheckTensorName(name.name).ok() || !StaysInFolder(name.File()))
     field.Fail("its file would lie outside the folder");
   const absl::StatusOr<Layout> layout = Layout::Make(
@@ -54,17 +61,27 @@ absl::StatusOr<GoldenFile> ReadFile(const JsonField& field) {
 }  // namespace
 
 std::string GoldenName::File() const {
-  return absl::StrCat(folder, folder.empty() ? "" : "/",
-                      role == Role::kInput ? "input/" : "output/", name,
-                      role == Role::kPartial ? ".partial.bin" : ".bin");
+  constexpr std::string_view kEndings[] = {".bin", ".bin", ".partial.bin",
+                                           ".prefill.bin"};
+  return absl::StrCat(
+      folder, folder.empty() ? "" : "/", IsResult() ? "output/" : "input/",
+      stem.empty() ? name : stem, kEndings[static_cast<int>(role)]);
 }
 
 std::optional<std::string> GoldenName::FindIn(const std::string& root) const {
-  const std::filesystem::path full = std::filesystem::path(root) / File();
-  for (const auto& path :
-       {full, full.parent_path().parent_path() / full.filename()}) {
-    if (std::error_code ignored; std::filesystem::exists(path, ignored))
-      return path;
+  // The Ascend C samples call the device's counterpart of golden.bin
+  // output.bin.
+  const std::string stems[] = {
+      absl::StrReplaceAll(stem, {{"golden", "output"}}), "", stem};
+  for (const std::string& candidate : stems) {
+    const std::filesystem::path full =
+        std::filesystem::path(root) /
+        GoldenName{name, role, folder, candidate}.File();
+    for (const auto& path :
+         {full, full.parent_path().parent_path() / full.filename()}) {
+      if (std::error_code ignored; std::filesystem::exists(path, ignored))
+        return path;
+    }
   }
   return std::nullopt;
 }
@@ -104,18 +121,49 @@ absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
   return manifest;
 }
 
-absl::StatusOr<SharedTensor> Manifest::Load(const GoldenFile& file) const {
+const GoldenFile* Manifest::Find(std::string_view name, Role role,
+                                 std::string_view subfolder) const {
+  const auto found = std::ranges::find_if(files, [&](const GoldenFile& file) {
+    return file.name.role == role && file.name.folder == subfolder &&
+           file.name.name == name;
+  });
+  return found == files.end() ? nullptr : &*found;
+}
+
+absl::StatusOr<const GoldenFile*> Manifest::Named(const std::string& name,
+                                                  Role role) const {
+  const std::filesystem::path path = name;
+  if (const GoldenFile* file =
+          Find(path.filename().string(), role, path.parent_path().string()))
+    return file;
+  std::vector<std::string> whole;
+  for (const GoldenFile& file : files) {
+    if (file.name.role == role && file.name.folder.empty())
+      whole.push_back(file.name.name);
+  }
+  if (name.empty() && whole.size() == 1) return Find(whole[0], role);
+  return absl::NotFoundError(absl::StrCat(
+      folder, ": it has no ", kRoleNames[static_cast<int>(role)], " ",
+      Quoted(name), "; it has [", absl::StrJoin(whole, ", "), "]"));
+}
+
+absl::StatusOr<SharedTensor> Manifest::Map(const GoldenFile& file) const {
   const std::string path = std::filesystem::path(folder) / file.name.File();
   NPUREF_ASSIGN_OR_RETURN(const SharedBytes mapped, MapFile(path));
   SharedTensor tensor = {{file.layout, mapped.bytes}, mapped.owner};
   NPUREF_RETURN_IF_ERROR(Within(path, tensor.ref.Check()));
-  Prefault(mapped.bytes);
-  if (!file.checksum.empty() && Checksum(mapped.bytes) != file.checksum) {
-    return absl::DataLossError(path +
-                               ": it has changed since the golden was written: "
-                               "its checksum is not the manifest's");
-  }
   return tensor;
+}
+
+absl::StatusOr<SharedTensor> Manifest::Load(const GoldenFile& file) const {
+  NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, Map(file));
+  Prefault(tensor.ref.bytes);
+  if (file.checksum.empty() || Checksum(tensor.ref.bytes) == file.checksum)
+    return tensor;
+  return absl::DataLossError(
+      (std::filesystem::path(folder) / file.name.File()).string() +
+      ": it has changed since the golden was written: its checksum is not the "
+      "manifest's");
 }
 
 GoldenWriter::GoldenWriter()
@@ -124,13 +172,30 @@ GoldenWriter::GoldenWriter()
 
 GoldenWriter::~GoldenWriter() = default;
 
-absl::Status GoldenWriter::Open(const std::string& folder) {
+absl::Status GoldenWriter::Open(const std::string& folder,
+                                const std::string& share) {
   path_ = folder;
-  return folder_.Open(folder);
+  return folder_.Open(folder, share);
 }
 
 absl::Status GoldenWriter::Add(const GoldenName& name, const TensorRef& tensor,
                                const Shape& offset) {
+  if (!hook_) return AddAsItIs(name, tensor, offset);
+  GoldenName final_name = name;
+  NPUREF_ASSIGN_OR_RETURN(const SharedTensor final_tensor,
+                          hook_(final_name, tensor));
+  return AddAsItIs(final_name, final_tensor.ref, offset);
+}
+
+absl::Status GoldenWriter::StartExtra(const std::string& name,
+                                      OutputFile& file) {
+  extras_.push_back(name);
+  return folder_.Start(name, file);
+}
+
+absl::Status GoldenWriter::AddAsItIs(const GoldenName& name,
+                                     const TensorRef& tensor,
+                                     const Shape& offset) {
   files_.push_back({name, tensor.layout, offset, Checksum(tensor.bytes)});
   return folder_.Write(name.File(), tensor.bytes);
 }
@@ -151,16 +216,25 @@ absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit(bool extend) {
         const Manifest old,
         Within("will not replace a manifest that is not a golden's",
                Manifest::Read(path_)));
-    extend = extend &&
-             old.root["case_xxh3"].Text() == header().value("case_xxh3", "");
+    extend = extend && old.root["stamp"].value() == header()["stamp"] &&
+             old.root["case_xxh3"].value() == header()["case_xxh3"];
+    for (const JsonField& extra : old.root["extra_files"].ItemsIfAny()) {
+      if (!extend) {
+        stale.insert(extra.Text());
+      } else if (std::ranges::count(extras_, extra.Text()) == 0) {
+        extras_.push_back(extra.Text());
+      }
+    }
+    const std::set<std::string> fresh(written.begin(), written.end());
     for (const GoldenFile& file : old.files) {
       if (!extend) {
         if (!file.checksum.empty()) stale.insert(file.name.File());
-      } else if (std::ranges::count(written, file.name.File()) == 0) {
+      } else if (!fresh.contains(file.name.File())) {
         files_.push_back(file);
       }
     }
   }
+  if (!extras_.empty()) header()["extra_files"] = extras_;
   Json& files = header()["files"] = Json::array();
   for (const GoldenFile& file : files_) files.push_back(ToJson(file));
   NPUREF_RETURN_IF_ERROR(

@@ -10,7 +10,13 @@
 #include <string>
 #include <vector>
 
+#include <functional>
+#include <string_view>
+#include <utility>
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "npuref/base/shape.h"
+#include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/output_file.h"
@@ -18,12 +24,15 @@
 
 namespace npuref {
 
-enum class Role : uint8_t { kInput, kOutput, kPartial };
+enum class Role : uint8_t { kInput, kOutput, kPartial, kPrefill };
 
 // Which tensor a file holds.
 struct GoldenName {
   // Such as "rank_3/output/y.partial.bin".
   std::string File() const;
+  bool IsResult() const {
+    return role == Role::kOutput || role == Role::kPartial;
+  }
   // A device's file of that name in `root`, with or without "output/", if there
   // is one.
   std::optional<std::string> FindIn(const std::string& root) const;
@@ -32,6 +41,8 @@ struct GoldenName {
   Role role = Role::kInput;
   // Such as "rank_3", or empty for a whole tensor.
   std::string folder;
+  // What the file is called, if that is not `name`.
+  std::string stem;
 };
 
 struct GoldenFile {
@@ -52,7 +63,17 @@ bool IsGoldenFolder(const std::string& path);
 struct Manifest {
   static absl::StatusOr<Manifest> Read(const std::string& folder);
 
-  // Maps a file, and checks it against its checksum.
+  // Null if there is no such file.
+  const GoldenFile* Find(std::string_view name, Role role,
+                         std::string_view subfolder = "") const;
+
+  // By a name such as "y" or "rank_3/y". An empty one will do for the only
+  // whole tensor of its role.
+  absl::StatusOr<const GoldenFile*> Named(const std::string& name,
+                                          Role role) const;
+
+  // Maps a file. The second also checks it against its checksum.
+  absl::StatusOr<SharedTensor> Map(const GoldenFile& file) const;
   absl::StatusOr<SharedTensor> Load(const GoldenFile& file) const;
 
   std::string folder;
@@ -66,7 +87,14 @@ class GoldenWriter {
   GoldenWriter();
   ~GoldenWriter();
 
-  absl::Status Open(const std::string& folder);
+  // `share` is as for an OutputFolder.
+  absl::Status Open(const std::string& folder, const std::string& share = "");
+
+  // Sees each tensor before it is added, and may add files of its own. It
+  // returns the tensor to add in its place.
+  using Hook = std::function<absl::StatusOr<SharedTensor>(
+      GoldenName& name, const TensorRef& tensor)>;
+  void SetHook(Hook hook) { hook_ = std::move(hook); }
 
   // What the manifest says besides the files.
   Json& header() { return *header_; }
@@ -74,12 +102,17 @@ class GoldenWriter {
   // `tensor` is stored as it is. `offset` is for a slice.
   absl::Status Add(const GoldenName& name, const TensorRef& tensor,
                    const Shape& offset = {});
+  // The same without the hook.
+  absl::Status AddAsItIs(const GoldenName& name, const TensorRef& tensor,
+                         const Shape& offset = {});
+  // Starts a file that is no tensor of the golden, such as a C header.
+  absl::Status StartExtra(const std::string& name, OutputFile& file);
   // Lists a file without writing it.
   void Announce(const GoldenName& name, const Layout& layout);
 
   // Returns the names of the new files. Those of an earlier golden in the
-  // folder are replaced or deleted, unless `extend` is set and its "case_xxh3"
-  // is the same.
+  // folder are replaced or deleted, unless `extend` is set and its "stamp" is
+  // the same.
   absl::StatusOr<std::vector<std::string>> Commit(bool extend = false);
 
  private:
@@ -87,6 +120,8 @@ class GoldenWriter {
   OutputFolder folder_;
   std::unique_ptr<Json> header_;
   std::vector<GoldenFile> files_;
+  std::vector<std::string> extras_;
+  Hook hook_;
 };
 
 }  // namespace npuref

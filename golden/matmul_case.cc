@@ -1,8 +1,16 @@
 #include "npuref/golden/matmul_case.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <optional>
 #include "nlohmann/json.hpp"
+#include "npuref/base/buffer.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/golden/case.h"
+#include "npuref/layout/tensor.h"
 #include "npuref/ops/unit.h"
 
 namespace npuref {
@@ -23,6 +31,53 @@ std::vector<std::string_view> MatMulKeys() {
           "relu",           "round",        "saturate",        "transpose_a",
           "transpose_b",    "group_size",   "strategy",        "devices",
           "reduce_scatter", "reduce_order", "reduce_dtype"};
+}
+
+std::string RoleOf(const CaseTensor& input) {
+  return input.field["role"] ? input.field["role"].Text() : "bias";
+}
+
+absl::Status BindRoles(const Case& spec,
+                       const std::vector<SharedTensor>& inputs,
+                       MatMulOptions& options) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const JsonField field = spec.inputs[i].field["role"];
+    if (i < 2) {
+      if (field) field.Fail("the first two inputs are always A and B");
+      continue;
+    }
+    const std::string role = RoleOf(spec.inputs[i]);
+    if (role == "grad") continue;
+    const ScaleField* scale =
+        std::ranges::find(kScaleFields, role, &ScaleField::name);
+    if (role != "bias" && scale == std::end(kScaleFields)) {
+      field.Fail(
+          Quoted(role) +
+          " is not bias, grad, scale, offset, token_scale, a_scale, b_scale "
+          "or b_offset");
+      continue;
+    }
+    std::optional<TensorRef>& slot =
+        role == "bias" ? options.bias : options.scales.*scale->tensor;
+    if (slot) field.Fail("an earlier input is the " + role + " already");
+    slot = inputs[i].ref;
+  }
+  return spec.root.status();
+}
+
+absl::StatusOr<MatMulPlan> PlanOfCase(const Case& spec,
+                                      const MatMulOptions& options) {
+  MatMulShapes shapes = {{}, {}, options.transpose_a, options.transpose_b};
+  NPUREF_ASSIGN_OR_RETURN(shapes.a, spec.ShapeOf(spec.inputs[0]));
+  NPUREF_ASSIGN_OR_RETURN(shapes.b, spec.ShapeOf(spec.inputs[1]));
+  NPUREF_RETURN_IF_ERROR(spec.inputs[0].field.Check(CheckShape(shapes.a)));
+  NPUREF_RETURN_IF_ERROR(spec.inputs[1].field.Check(CheckShape(shapes.b)));
+  const Distribution one_rank = {
+      {Shape(shapes.a.size(), 1), Shape(shapes.b.size(), 1)}};
+  absl::StatusOr<MatMulPlan> plan =
+      MatMulPlan::Make(shapes, options.distribution.value_or(one_rank));
+  NPUREF_RETURN_IF_ERROR(spec.root.Check(plan.status()));
+  return plan;
 }
 
 Reduction ReadReduction(const JsonField& field) {

@@ -6,10 +6,17 @@
 #include <string_view>
 #include <vector>
 
+#include <string>
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "npuref/golden/case.h"
+#include "npuref/ops/matmul.h"
 #include "npuref/ops/matmul_backward.h"
+#include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/matmul_problem.h"
+#include "npuref/ops/reduction.h"
 #include "npuref/serialization/json.h"
+#include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
 
@@ -17,6 +24,18 @@ std::vector<std::string_view> MatMulKeys();
 
 // Everything but the tensors. Errors go to the field's document.
 MatMulOptions ReadMatMulOptions(const JsonField& field);
+
+// Of an input after A and B.
+std::string RoleOf(const CaseTensor& input);
+
+// Gives the options their bias and scales.
+absl::Status BindRoles(const Case& spec,
+                       const std::vector<SharedTensor>& inputs,
+                       MatMulOptions& options);
+
+// From the shapes of the first two inputs. Without a strategy, for one rank.
+absl::StatusOr<MatMulPlan> PlanOfCase(const Case& spec,
+                                      const MatMulOptions& options);
 
 // Reads "reduce_order" and "reduce_dtype".
 Reduction ReadReduction(const JsonField& field);

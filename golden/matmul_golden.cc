@@ -4,48 +4,31 @@
 #include <map>
 #include <utility>
 
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/golden/case.h"
+#include "npuref/golden/manifest.h"
 #include "npuref/golden/matmul_case.h"
 #include "npuref/golden/plan_json.h"
+#include "npuref/layout/layout.h"
+#include "npuref/layout/sharding.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/ops/matmul.h"
+#include "npuref/ops/matmul_plan.h"
+#include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/matmul_ranks.h"
+#include "npuref/ops/product.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
 namespace {
-
-// Of an input after A and B.
-std::string RoleOf(const CaseTensor& input) {
-  return input.field["role"] ? input.field["role"].Text() : "bias";
-}
-
-absl::Status BindRoles(const Case& spec,
-                       const std::vector<SharedTensor>& inputs,
-                       MatMulOptions& options) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const JsonField field = spec.inputs[i].field["role"];
-    if (i < 2) {
-      if (field) field.Fail("the first two inputs are always A and B");
-      continue;
-    }
-    const std::string role = RoleOf(spec.inputs[i]);
-    if (role == "grad") continue;
-    const ScaleField* scale =
-        std::ranges::find(kScaleFields, role, &ScaleField::name);
-    if (role != "bias" && scale == std::end(kScaleFields)) {
-      field.Fail(
-          Quoted(role) +
-          " is not bias, grad, scale, offset, token_scale, a_scale, b_scale "
-          "or b_offset");
-      continue;
-    }
-    std::optional<TensorRef>& slot =
-        role == "bias" ? options.bias : options.scales.*scale->tensor;
-    if (slot) field.Fail("an earlier input is the " + role + " already");
-    slot = inputs[i].ref;
-  }
-  return spec.root.status();
-}
 
 class RankWriter {
  public:
@@ -129,21 +112,19 @@ class RankWriter {
 absl::Status WriteRanks(const GoldenJob& job,
                         const std::vector<SharedTensor>& inputs,
                         const MatMulOptions& options,
-                        const MatMulProblem& problem, const Layout& layout) {
-  const absl::StatusOr<MatMulPlan> plan =
-      MatMulPlan::Make(problem.stored_shapes, *options.distribution);
-  NPUREF_RETURN_IF_ERROR(job.spec.root.Check(plan.status()));
-  job.writer.header()["plan"] = ToJson(*plan);
+                        const MatMulProblem& problem, const MatMulPlan& plan,
+                        const Layout& layout) {
+  job.writer.header()["plan"] = ToJson(plan);
   NPUREF_ASSIGN_OR_RETURN(const std::vector<int64_t> wanted,
-                          job.Ranks(plan->devices()));
+                          job.Ranks(plan.devices()));
   std::map<int64_t, std::vector<int64_t>> by_slice;
   for (const int64_t rank : wanted)
-    by_slice[plan->ForwardGroupOf(rank)[0] / plan->repeats].push_back(rank);
+    by_slice[plan.ForwardGroupOf(rank)[0] / plan.repeats].push_back(rank);
   std::optional<Tensor> whole;
-  if (!job.only_rank) {
+  if (!job.share) {
     NPUREF_ASSIGN_OR_RETURN(whole, Tensor::Allocate(layout));
   }
-  const MatMulRanks ranks = {problem, *plan, options.reduction, job.pool};
+  const MatMulRanks ranks = {problem, plan, options.reduction, job.pool};
   const RankWriter writer(job, inputs, ranks);
   for (const auto& [first, members] : by_slice) {
     NPUREF_RETURN_IF_ERROR(
@@ -155,20 +136,15 @@ absl::Status WriteRanks(const GoldenJob& job,
 }
 
 // The inputs, with no more of A and B than one rank's group multiplies.
-absl::StatusOr<std::vector<SharedTensor>> GroupInputs(
-    const GoldenJob& job, const MatMulOptions& options) {
+absl::StatusOr<std::vector<SharedTensor>> GroupInputs(const GoldenJob& job,
+                                                      MatMulPlan plan,
+                                                      int64_t rank) {
   const Case& spec = job.spec;
-  MatMulShapes shapes = {{}, {}, options.transpose_a, options.transpose_b};
-  NPUREF_ASSIGN_OR_RETURN(shapes.a, spec.ShapeOf(spec.inputs[0]));
-  NPUREF_ASSIGN_OR_RETURN(shapes.b, spec.ShapeOf(spec.inputs[1]));
-  NPUREF_ASSIGN_OR_RETURN(
-      MatMulPlan plan,
-      Within(spec.path, MatMulPlan::Make(shapes, *options.distribution)));
-  NPUREF_RETURN_IF_ERROR(job.Ranks(plan.devices()).status());
+  const MatMulShapes& shapes = plan.shapes;
   plan.a.tensor_map[shapes.a.size() - (shapes.transpose_a ? 2 : 1)] = -1;
   plan.b.tensor_map[shapes.b.size() - (shapes.transpose_b ? 1 : 2)] = -1;
-  const Slice parts[] = {plan.a.SliceOf(shapes.a, *job.only_rank),
-                         plan.b.SliceOf(shapes.b, *job.only_rank)};
+  const Slice parts[] = {plan.a.SliceOf(shapes.a, rank),
+                         plan.b.SliceOf(shapes.b, rank)};
   std::vector<SharedTensor> inputs;
   for (const CaseTensor& input : spec.inputs) {
     NPUREF_ASSIGN_OR_RETURN(
@@ -184,14 +160,7 @@ absl::StatusOr<std::vector<SharedTensor>> GroupInputs(
 absl::Status WriteGradients(const GoldenJob& job,
                             const std::vector<SharedTensor>& inputs,
                             const TensorRef& dy, const MatMulOptions& options,
-                            const MatMulShapes& shapes) {
-  const Distribution one_rank = {
-      {Shape(shapes.a.size(), 1), Shape(shapes.b.size(), 1)}};
-  NPUREF_ASSIGN_OR_RETURN(
-      const MatMulPlan plan,
-      Within(
-          job.spec.path,
-          MatMulPlan::Make(shapes, options.distribution.value_or(one_rank))));
+                            const MatMulPlan& plan) {
   job.writer.header()["gradient_factor"] = plan.repeats;
   for (const bool of_b : {false, true}) {
     NPUREF_RETURN_IF_ERROR(WriteGradient(
@@ -213,9 +182,16 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
   const CaseTensor& output = spec.outputs[0];
   options.out_type = output.type;
   options.out_storage = output.storage;
+  std::optional<MatMulPlan> plan;
+  if (options.distribution || backward) {
+    NPUREF_ASSIGN_OR_RETURN(plan, PlanOfCase(spec, options));
+  }
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::vector<int64_t> ranks,
+      job.Ranks(options.distribution ? plan->devices() : 0));
   NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs,
-                          job.only_rank&& options.distribution && !backward
-                              ? GroupInputs(job, options)
+                          job.share&& ranks.size() == 1 && !backward
+                              ? GroupInputs(job, *plan, ranks[0])
                               : job.Inputs());
   NPUREF_RETURN_IF_ERROR(BindRoles(spec, inputs, options));
   NPUREF_ASSIGN_OR_RETURN(
@@ -226,15 +202,14 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
                           output.OutputLayout(problem.out_type, problem.shape));
   job.writer.header().update(ToJson(options, problem));
   if (backward) {
-    NPUREF_RETURN_IF_ERROR(
-        WriteGradients(job, inputs, inputs[grad - spec.inputs.begin()].ref,
-                       options, problem.stored_shapes));
+    NPUREF_RETURN_IF_ERROR(WriteGradients(
+        job, inputs, inputs[grad - spec.inputs.begin()].ref, options, *plan));
   }
   if (options.distribution)
-    return WriteRanks(job, inputs, options, problem, layout);
-  NPUREF_RETURN_IF_ERROR(job.Ranks(0).status());
-  NPUREF_ASSIGN_OR_RETURN(
-      const Tensor y, MatMul(inputs[0].ref, inputs[1].ref, options, job.pool));
+    return WriteRanks(job, inputs, options, problem, *plan, layout);
+  NPUREF_ASSIGN_OR_RETURN(Tensor y, Tensor::Allocate(layout));
+  NPUREF_RETURN_IF_ERROR(RunProduct(problem, {Slice::All(problem.shape)},
+                                    layout, y.bytes().data(), job.pool));
   return job.writer.Add({output.name, Role::kOutput}, y.ref());
 }
 

@@ -52,6 +52,12 @@ class LayoutInternals {
   // Axis i of the result is axis order[i] of `layout`.
   static Layout Permuted(const Layout& layout, const Shape& order);
 
+  // A 4-D layout with its axes in that order.
+  static Layout AsNchw(const Layout& layout) {
+    return Permuted(layout, {AxisOf(layout, 'N'), AxisOf(layout, 'C'),
+                             AxisOf(layout, 'H'), AxisOf(layout, 'W')});
+  }
+
   // Fixes the first axes at `index`, and drops them.
   static Layout At(const Layout& layout, const Shape& index);
 };

@@ -22,13 +22,6 @@ enum Axis : uint8_t { kN, kC, kH, kW };
 // Of the unrolled matrix, and of its result.
 constexpr int64_t kBandBytes = 3 << 19;
 
-Layout AsNchw(const Layout& layout) {
-  Shape order;
-  for (const char letter : {'N', 'C', 'H', 'W'})
-    order.push_back(LayoutInternals::AxisOf(layout, letter));
-  return LayoutInternals::Permuted(layout, order);
-}
-
 absl::Status CheckList(std::string_view name, const Shape& list, int size,
                        int64_t least) {
   if (list.size() == size && std::ranges::all_of(list, [&](int64_t v) {
@@ -187,8 +180,8 @@ absl::StatusOr<Shape> Conv2DOptions::ResultShape(const Layout& x,
     if (LayoutInternals::AxisOf(*layout, 'N') < 0)
       return Invalid(layout->ToString(), " is not 4-D");
   }
-  const Shape in = AsNchw(x).shape();
-  const Shape taps = AsNchw(filter).shape();
+  const Shape in = LayoutInternals::AsNchw(x).shape();
+  const Shape taps = LayoutInternals::AsNchw(filter).shape();
   if (groups < 1 || ElementCount(taps) == 0 || taps[kN] % groups != 0 ||
       in[kC] != CappedProduct(taps[kC], groups)) {
     return Invalid("a filter of ", taps[kN], " outputs and ", taps[kC],
@@ -225,8 +218,8 @@ absl::StatusOr<Tensor> Conv2D(const TensorRef& x, const TensorRef& filter,
   NPUREF_ASSIGN_OR_RETURN(const Layout layout,
                           Layout::Make(*product.out_type, shape, storage));
   NPUREF_ASSIGN_OR_RETURN(Tensor y, Tensor::Allocate(layout));
-  const Layout images = AsNchw(x.layout);
-  const Layout filters = AsNchw(filter.layout);
+  const Layout images = LayoutInternals::AsNchw(x.layout);
+  const Layout filters = LayoutInternals::AsNchw(filter.layout);
   if (options.bias &&
       options.bias->layout.shape() != Shape{filters.shape()[kN]}) {
     return Invalid("bias: shape ", ToString(options.bias->layout.shape()),
@@ -240,7 +233,8 @@ absl::StatusOr<Tensor> Conv2D(const TensorRef& x, const TensorRef& filter,
   const Sharding by_output = {{options.groups}, {0, -1, -1, -1}};
   for (int64_t g = 0; g < options.groups && ElementCount(shape) > 0; ++g) {
     const Slice own = by_output.SliceOf(filters.shape(), g);
-    const Slice out = by_channel.SliceOf(AsNchw(layout).shape(), g);
+    const Slice out =
+        by_channel.SliceOf(LayoutInternals::AsNchw(layout).shape(), g);
     NPUREF_ASSIGN_OR_RETURN(
         TensorRef input,
         Window({images, x.bytes}, by_channel.SliceOf(images.shape(), g)));
@@ -253,7 +247,8 @@ absl::StatusOr<Tensor> Conv2D(const TensorRef& x, const TensorRef& filter,
     }
     NPUREF_RETURN_IF_ERROR(
         RunGroup(Group(std::move(input), own.shape, options, c0), taps, product,
-                 LayoutInternals::Window(AsNchw(layout), out.offset, out.shape),
+                 LayoutInternals::Window(LayoutInternals::AsNchw(layout),
+                                         out.offset, out.shape),
                  y.bytes().data(), pool));
   }
   return y;

@@ -186,6 +186,12 @@ absl::StatusOr<Shape> MatMulShapes::Extents() const {
   return operands.Merge(a, b);
 }
 
+absl::StatusOr<Shape> MatMulShapes::ResultShape() const {
+  NPUREF_ASSIGN_OR_RETURN(Shape shape, Extents());
+  shape.erase(shape.size() - 2);
+  return shape;
+}
+
 absl::StatusOr<Strategy> Strategy::Parse(std::string_view text) {
   const std::string plain =
       absl::StrReplaceAll(text, {{"[", "("}, {"]", ")"}, {" ", ""}});
@@ -222,8 +228,7 @@ std::string Strategy::ToString() const {
 absl::StatusOr<MatMulPlan> MatMulPlan::Make(const MatMulShapes& shapes,
                                             const Distribution& distribution) {
   MatMulPlan plan = {shapes};
-  NPUREF_ASSIGN_OR_RETURN(plan.out_shape, shapes.Extents());
-  plan.out_shape.erase(plan.out_shape.size() - 2);
+  NPUREF_ASSIGN_OR_RETURN(plan.out_shape, shapes.ResultShape());
   NPUREF_RETURN_IF_ERROR(CheckShape(plan.out_shape));
   NPUREF_RETURN_IF_ERROR(CheckDevices(distribution.devices.value_or(1)));
   if (const absl::Status status = Distribute(distribution, plan);

@@ -20,6 +20,8 @@ struct MatMulShapes {
   // [batch..., M, K, N], with the batch axes broadcast. Fails with
   // InvalidArgument if the operands do not fit together.
   absl::StatusOr<Shape> Extents() const;
+  // The same without K.
+  absl::StatusOr<Shape> ResultShape() const;
 
   Shape a;
   Shape b;

@@ -194,8 +194,7 @@ absl::StatusOr<MatMulProblem> MatMulProblem::Make(
                            {Oriented(b, options.transpose_b)},
                            {a.layout.shape(), b.layout.shape(),
                             options.transpose_a, options.transpose_b}};
-  NPUREF_ASSIGN_OR_RETURN(problem.shape, problem.stored_shapes.Extents());
-  problem.shape.erase(problem.shape.size() - 2);
+  NPUREF_ASSIGN_OR_RETURN(problem.shape, problem.stored_shapes.ResultShape());
   const DataType type = a.layout.type();
   NPUREF_RETURN_IF_ERROR(CheckTypes(type, b.layout.type(), options.scales));
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(options.unit, type));

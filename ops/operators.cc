@@ -50,16 +50,6 @@ absl::StatusOr<CastOptions> CastOf(const Node& node) {
   return options;
 }
 
-absl::StatusOr<MatMulOptions> MatMulOptionsOf(const Node& node) {
-  MatMulOptions options;
-  NPUREF_RETURN_IF_ERROR(Read(node, "transpose_a", options.transpose_a));
-  NPUREF_RETURN_IF_ERROR(Read(node, "transpose_b", options.transpose_b));
-  NPUREF_RETURN_IF_ERROR(Read(node, "unit", options.unit));
-  NPUREF_RETURN_IF_ERROR(Read(node, "precision", options.precision));
-  NPUREF_ASSIGN_OR_RETURN(options.out_cast, CastOf(node));
-  return options;
-}
-
 absl::StatusOr<Shape> ResultShape(Operator::Kind kind, const Node& node,
                                   std::span<const Layout> inputs) {
   if (kind == Operator::kAdd)
@@ -70,12 +60,9 @@ absl::StatusOr<Shape> ResultShape(Operator::Kind kind, const Node& node,
   }
   if (kind != Operator::kMatMul) return inputs[0].shape();
   NPUREF_ASSIGN_OR_RETURN(const MatMulOptions options, MatMulOptionsOf(node));
-  NPUREF_ASSIGN_OR_RETURN(Shape shape,
-                          MatMulShapes{inputs[0].shape(), inputs[1].shape(),
-                                       options.transpose_a, options.transpose_b}
-                              .Extents());
-  shape.erase(shape.size() - 2);
-  return shape;
+  return MatMulShapes{inputs[0].shape(), inputs[1].shape(), options.transpose_a,
+                      options.transpose_b}
+      .ResultShape();
 }
 
 // Conv2D and MatMul state their results alike.
@@ -89,6 +76,16 @@ Options Into(Options options, std::span<const TensorRef> inputs,
 }
 
 }  // namespace
+
+absl::StatusOr<MatMulOptions> MatMulOptionsOf(const Node& node) {
+  MatMulOptions options;
+  NPUREF_RETURN_IF_ERROR(Read(node, "transpose_a", options.transpose_a));
+  NPUREF_RETURN_IF_ERROR(Read(node, "transpose_b", options.transpose_b));
+  NPUREF_RETURN_IF_ERROR(Read(node, "unit", options.unit));
+  NPUREF_RETURN_IF_ERROR(Read(node, "precision", options.precision));
+  NPUREF_ASSIGN_OR_RETURN(options.out_cast, CastOf(node));
+  return options;
+}
 
 absl::StatusOr<Conv2DOptions> ConvOptionsOf(const Node& node) {
   NPUREF_ASSIGN_OR_RETURN(const MatMulOptions product, MatMulOptionsOf(node));

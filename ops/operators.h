@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "npuref/ops/conv2d.h"
+#include "npuref/ops/matmul.h"
 #include "npuref/param/graph.h"
 
 namespace npuref {
@@ -44,7 +45,9 @@ struct Operator {
   std::string_view attributes;
 };
 
-// A Conv2D node's attributes.
+// A node's attributes, for a MatMul and for a Conv2D. Every operator has the
+// first one's `out_cast`.
+absl::StatusOr<MatMulOptions> MatMulOptionsOf(const Node& node);
 absl::StatusOr<Conv2DOptions> ConvOptionsOf(const Node& node);
 
 }  // namespace npuref

@@ -95,15 +95,11 @@ void FitStorage(const ArrayInfo& info, TensorNotes& notes) {
   if (!notes.storage.origin.empty())
     origins.insert(origins.begin(), notes.storage.origin);
   for (const std::string& origin : origins) {
-    for (const std::optional<int64_t> c0 :
-         {std::optional<int64_t>(), std::optional(info.shape.back())}) {
-      Storage storage = notes.storage;
-      storage.origin = origin;
-      storage.options.c0 = c0;
-      const absl::StatusOr<Layout> layout =
-          Layout::Make(info.type, *notes.origin_shape, storage);
-      if (!layout.ok() || layout->storage_shape() != info.shape) continue;
-      notes.storage = storage;
+    const Storage storage = {notes.storage.format, origin,
+                             notes.storage.options};
+    if (const std::optional<Storage> fit =
+            FitC0(info.type, *notes.origin_shape, storage, info.shape)) {
+      notes.storage = *fit;
       return;
     }
   }

@@ -11,6 +11,18 @@ TensorNotes TensorNotes::Of(const Layout& layout) {
   return {layout.storage(), layout.shape()};
 }
 
+std::optional<Storage> FitC0(DataType type, const Shape& shape, Storage storage,
+                             const Shape& stored) {
+  for (const std::optional<int64_t> c0 :
+       {std::optional<int64_t>(),
+        std::optional(stored.empty() ? 1 : stored.back())}) {
+    storage.options.c0 = c0;
+    const absl::StatusOr<Layout> layout = Layout::Make(type, shape, storage);
+    if (layout.ok() && layout->storage_shape() == stored) return storage;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<Layout> TensorNotes::LayoutOf(DataType type,
                                              const Shape& stored) const {
   if (!origin_shape) {

@@ -39,6 +39,11 @@ struct TensorNotes {
   std::optional<int64_t> order;
 };
 
+// `storage`, with the C0 that stores a tensor of `shape` as `stored`, if any
+// does.
+std::optional<Storage> FitC0(DataType type, const Shape& shape, Storage storage,
+                             const Shape& stored);
+
 // Of one rank's file of a packed model.
 struct RankNotes {
   int64_t rank = 0;

@@ -59,7 +59,9 @@ Node ReadValue(const JsonField& field, Node::Kind kind) {
   return node;
 }
 
-std::vector<std::string_view> ValueSourceKeys() { return {"file", "range"}; }
+std::vector<std::string_view> ValueSourceKeys() {
+  return {"file", "values", "stored", "range", "distribution"};
+}
 
 Attribute ReadAttribute(const JsonField& field) {
   if (field.IsText()) return field.Text();
@@ -81,7 +83,7 @@ int64_t ReadDies(const JsonField& root) {
 Graph ReadGraph(const JsonField& root) {
   root.AllowOnly({"name", "inputs", "parameters", "nodes", "outputs",
                   "has_subgraphs", "dies", "device_type", "op", "seed",
-                  "comment", "enabled"});
+                  "comment", "enabled", "rule", "poison", "$schema"});
   Graph graph;
   root["name"].Read(graph.name);
   root["has_subgraphs"].Read(graph.has_subgraphs);

@@ -80,6 +80,13 @@ absl::StatusOr<JsonField> JsonField::Load(const std::string& path) {
   return root;
 }
 
+JsonField JsonField::Of(Json root, std::string label) {
+  const auto document = std::make_shared<Document>();
+  document->root = std::move(root);
+  document->path = std::move(label);
+  return {document, &document->root, ""};
+}
+
 absl::Status JsonField::status() const {
   return document_->path.empty() ? document_->status
                                  : Within(document_->path, document_->status);
@@ -111,6 +118,8 @@ JsonField::operator bool() const {
 bool JsonField::IsBool() const { return *this && value_->is_boolean(); }
 bool JsonField::IsText() const { return *this && value_->is_string(); }
 bool JsonField::IsList() const { return *this && value_->is_array(); }
+
+bool JsonField::IsObject() const { return *this && value_->is_object(); }
 
 JsonField JsonField::operator[](std::string_view key) const {
   const Json* member = nullptr;

@@ -36,6 +36,9 @@ class JsonField {
   // The same, with the path in front of any error, status() included.
   static absl::StatusOr<JsonField> Load(const std::string& path);
 
+  // The same for a document that was made, which errors call `label`.
+  static JsonField Of(Json root, std::string label);
+
   absl::Status status() const;
   void Fail(std::string_view message) const;
   // Fails with `result` if that is an error, and returns status().
@@ -53,6 +56,7 @@ class JsonField {
   bool IsBool() const;
   bool IsText() const;
   bool IsList() const;
+  bool IsObject() const;
 
   JsonField operator[](std::string_view key) const;
   std::vector<std::pair<std::string, JsonField>> Members() const;

@@ -33,3 +33,12 @@ npuref_test(
     srcs = ["distributed_test.cc"],
     deps = [":golden_folder"],
 )
+
+npuref_test(
+    name = "suite_test",
+    srcs = [
+        "dump_test.cc",
+        "suite_test.cc",
+    ],
+    deps = [":golden_folder"],
+)

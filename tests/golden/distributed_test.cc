@@ -45,7 +45,7 @@ TEST(GradientTest, IsTheTrueOneTimesTheRepeatsUnderEveryStrategy) {
           input("dy", out), R"(, "role": "grad"}],
                           "outputs": [{"name": "y"}, {"name": "da", "format": "NZ"}, {"name": "db"}]})");
     };
-    const GoldenFolder plain(text(""));
+    const WrittenGolden plain(text(""));
     EXPECT_EQ(Inner(plain["output/da.bin"], plain["input/a.bin"]),
               Inner(plain["input/dy.bin"], plain["output/y.bin"]));
     EXPECT_EQ(Inner(plain["output/db.bin"], plain["input/b.bin"]),
@@ -55,7 +55,7 @@ TEST(GradientTest, IsTheTrueOneTimesTheRepeatsUnderEveryStrategy) {
     if (shapes.a == Shape{4, 6})
       all.push_back({{{2, 2}, {2, 2}}});  // The gathered form.
     for (const RankedStrategy& ranked : all) {
-      const GoldenFolder golden(
+      const WrittenGolden golden(
           text(absl::StrCat(R"(, "devices": 4, "strategy": ")",
                             ranked.strategy.ToString(), "\"")));
       const int64_t factor = golden.manifest.root["gradient_factor"].Integer();
@@ -71,7 +71,7 @@ TEST(GradientTest, IsTheTrueOneTimesTheRepeatsUnderEveryStrategy) {
 }
 
 TEST(DistributedGoldenTest, ACollectiveHasAnInputAndAnOutputOnEachRank) {
-  const GoldenFolder golden(
+  const WrittenGolden golden(
       R"({"op": "ReduceScatter", "devices": 2, "split_axis": 1,
     "inputs": [{"name": "x", "dtype": "int16", "shape": [1, 2], "range": [0, 999], "format": "NZ"}], "outputs": [{"name": "y"}]})");
   const Reals first = RealsOf(golden["rank_0/input/x.bin"]);
@@ -82,7 +82,7 @@ TEST(DistributedGoldenTest, ACollectiveHasAnInputAndAnOutputOnEachRank) {
 }
 
 TEST(DistributedGoldenTest, RedistributesToMoreRanksWithACast) {
-  const GoldenFolder golden(
+  const WrittenGolden golden(
       R"({"op": "Redistribute", "from": {"dev_matrix": [2], "tensor_map": [0, -1]}, "to": {"dev_matrix": [3], "tensor_map": [-1, 0]},
     "inputs": [{"name": "x", "dtype": "int8", "shape": [2, 3]}], "outputs": [{"name": "y", "dtype": "float16", "format": "NZ"}]})");
   const Reals x = RealsOf(golden["input/x.bin"]);
@@ -93,14 +93,15 @@ TEST(DistributedGoldenTest, RedistributesToMoreRanksWithACast) {
 TEST(DistributedGoldenTest, ElementwiseOperatorsWorkAlone) {
   const std::string x =
       R"("inputs": [{"name": "x", "dtype": "float16", "shape": [2, 3]})";
-  const GoldenFolder add(
+  const WrittenGolden add(
       R"({"op": "Add", )" + x +
       R"(, {"name": "b", "dtype": "float16", "shape": [2, 1]}], "outputs": [{"name": "y", "dtype": "float32"}]})");
-  const GoldenFolder leaky(
+  const WrittenGolden leaky(
       R"({"op": "LeakyReLU", "alpha": 0.25, )" + x +
       R"(], "outputs": [{"name": "y", "dtype": "float32"}]})");
-  const GoldenFolder cast(R"({"op": "Cast", "round": "floor", )" + x +
-                          R"(], "outputs": [{"name": "y", "dtype": "int4"}]})");
+  const WrittenGolden cast(
+      R"({"op": "Cast", "round": "floor", )" + x +
+      R"(], "outputs": [{"name": "y", "dtype": "int4"}]})");
   const Reals values = RealsOf(add["input/x.bin"]);
   for (int i = 0; i < 6; ++i) {
     EXPECT_EQ(RealsOf(add["output/y.bin"])[i],
@@ -144,8 +145,8 @@ TEST(DieTest, GatheredOutputsEqualTheUncutOnes) {
     const int64_t stride = random.Between(1, 2);
     const int64_t dilation = random.Between(1, 3);
     const int64_t top = random.Between(0, (taps - 1) * dilation);
-    const GoldenFolder uncut(GraphText(1, n, taps, stride, dilation, top));
-    const GoldenFolder cut(GraphText(dies, n, taps, stride, dilation, top));
+    const WrittenGolden uncut(GraphText(1, n, taps, stride, dilation, top));
+    const WrittenGolden cut(GraphText(dies, n, taps, stride, dilation, top));
     EXPECT_EQ(cut.manifest.root["plan"]["cut_type"].Text(),
               n == 1 ? "CutH" : "CutN");
     for (const char* file : {"output/r.bin", "output/y.bin"})
@@ -195,7 +196,7 @@ TEST(DieTest, InsertsEachStepWhereItIsNeeded) {
 }
 
 TEST(DieTest, AReduceAveragesTheDies) {
-  const GoldenFolder golden(
+  const WrittenGolden golden(
       R"({"op": "Graph", "inputs": [{"name": "x", "dtype": "float32", "shape": [1, 1, 2, 1], "format": "NCHW"}],
     "nodes": [{"name": "g", "op": "Cast", "inputs": ["x"], "gradient": true}]})");
   const Reals x = RealsOf(golden["input/x.bin"]);

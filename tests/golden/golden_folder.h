@@ -14,11 +14,11 @@
 namespace npuref {
 
 // The golden of a case text, in `folder`/out.
-class GoldenFolder {
+class WrittenGolden {
  public:
-  explicit GoldenFolder(const std::string& text,
-                        const GoldenOptions& options = {},
-                        ThreadPool* pool = nullptr)
+  explicit WrittenGolden(const std::string& text,
+                         const GoldenOptions& options = {},
+                         ThreadPool* pool = nullptr)
       : manifest((WriteGolden(folder.Write("case.json", text), folder / "out",
                               options, pool)
                       .value(),

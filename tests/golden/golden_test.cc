@@ -23,7 +23,7 @@ constexpr char kSliced[] =
   "outputs": [{"name": "y", "dtype": "float16", "format": "FRACTAL_NZ"}]})";
 
 TEST(GoldenTest, EachRanksFolderIsAWholeTestOfThatRank) {
-  const GoldenFolder golden(kSliced);
+  const WrittenGolden golden(kSliced);
   for (int rank = 0; rank < 16; ++rank) {
     const std::string folder = "rank_" + std::to_string(rank);
     for (const char* name : {"a", "b"})
@@ -54,12 +54,12 @@ TEST(GoldenTest, IsTheSameOnEveryTargetAndThreadCount) {
   const std::string text = R"({"op": "MatMul", "strategy": [[2, 2], [2, 1]],
     "inputs": [{"name": "a", "dtype": "float32", "shape": [300, 700]}, {"name": "b", "dtype": "float32", "shape": [700, 500], "format": "NZ"}],
     "outputs": [{"name": "y", "format": "NZ"}]})";
-  const std::string want = GoldenFolder(text).folder.Read("out/manifest.json");
+  const std::string want = WrittenGolden(text).folder.Read("out/manifest.json");
   for (const std::string& target : SimdTargets()) {
     ASSERT_OK(UseSimdTarget(target));
     for (const int threads : {1, 2, 7}) {
       ThreadPool pool(threads);
-      EXPECT_EQ(GoldenFolder(text, {}, &pool).folder.Read("out/manifest.json"),
+      EXPECT_EQ(WrittenGolden(text, {}, &pool).folder.Read("out/manifest.json"),
                 want)
           << target << ", " << threads << " threads";
     }
@@ -77,9 +77,9 @@ TEST(GoldenTest, OneRankAloneHasTheSameBytes) {
                {"name": "b", "dtype": "int8", "file": ")" +
       folder / "b.npy" + R"("}], "outputs": [{"name": "y"}]})";
   for (const std::string& text : {std::string(kSliced), batched}) {
-    const GoldenFolder all(text);
+    const WrittenGolden all(text);
     for (int rank = 0; rank < 16; ++rank) {
-      const GoldenFolder one(text, {.rank = rank});
+      const WrittenGolden one(text, {Share::OfRank(rank)});
       ASSERT_GE(one.manifest.files.size(), 4);
       for (const GoldenFile& file : one.manifest.files)
         EXPECT_EQ(file.checksum, all.file(file.name.File()).checksum)
@@ -89,18 +89,19 @@ TEST(GoldenTest, OneRankAloneHasTheSameBytes) {
 }
 
 TEST(GoldenTest, RanksOfOneCaseCollectInOneFolder) {
-  const GoldenFolder golden(kSliced, {.rank = 1});
+  const WrittenGolden golden(kSliced, {Share::OfRank(1)});
   const Folder& folder = golden.folder;
   for (const int rank : {2, 1})
-    ASSERT_OK(WriteGolden(folder / "case.json", folder / "out", {rank}));
+    ASSERT_OK(WriteGolden(folder / "case.json", folder / "out",
+                          {Share::OfRank(rank)}));
   EXPECT_EQ(CompareFolders(folder / "out", folder / "out")->size(), 4);
   ASSERT_OK(WriteGolden(folder.Write("case.json", std::string(kSliced) + " "),
-                        folder / "out", {3}));
+                        folder / "out", {Share::OfRank(3)}));
   EXPECT_EQ(Manifest::Read(folder / "out")->files.size(), 5);
 }
 
 TEST(GoldenTest, SlicesScalesWithTheirOperands) {
-  const GoldenFolder golden(
+  const WrittenGolden golden(
       R"({"op": "MatMul", "strategy": [[1, 2], [2, 2]], "group_size": 4,
     "inputs": [{"name": "x", "dtype": "float16", "shape": [3, 16]}, {"name": "w", "dtype": "int4", "shape": [16, 6]},
                {"name": "s", "role": "b_scale", "dtype": "float16", "shape": [4, 6]}],
@@ -157,7 +158,7 @@ TEST(GoldenTest, RandomValuesCoverTheirRangeEvenly) {
 }
 
 TEST(GoldenTest, ReplacesAnEarlierGoldenAndNothingElse) {
-  const GoldenFolder golden(kSliced);
+  const WrittenGolden golden(kSliced);
   const Folder& folder = golden.folder;
   folder.Write("out/rank_3/notes.txt", std::string("mine"));
   const std::vector<std::string> before = folder.List();
@@ -221,9 +222,9 @@ TEST(CompareTest, ListsMismatchesInLogicalOrderAndPaddingApart) {
   EXPECT_THAT(
       result.first,
       ElementsAre(::testing::FieldsAre(Shape{0, 16}, 512, "1.5 (0x3e00)",
-                                       "1.501 (0x3e01)"),
+                                       "1.501 (0x3e01)", 1),
                   ::testing::FieldsAre(Shape{1, 0}, 32, "1.5 (0x3e00)",
-                                       "nan (0x7e00)")));
+                                       "nan (0x7e00)", 0)));
 }
 
 TEST(CompareTest, AnyNanMatchesAnyOtherButZerosKeepTheirSigns) {
@@ -238,7 +239,7 @@ TEST(CompareTest, AnyNanMatchesAnyOtherButZerosKeepTheirSigns) {
 }
 
 TEST(CompareTest, AFolderNeedsEveryRankOnceItHasOne) {
-  const GoldenFolder golden(kSliced);
+  const WrittenGolden golden(kSliced);
   const Folder& folder = golden.folder;
   const auto compare = [&] {
     return CompareFolders(folder / "out", folder / "device");
@@ -254,6 +255,7 @@ TEST(CompareTest, AFolderNeedsEveryRankOnceItHasOne) {
   folder.Write("device/rank_0/y.bin", golden["rank_0/output/y.bin"].bytes);
   EXPECT_ERROR(compare(), "it has no rank_1/output/y.bin");
   folder.Write("out/rank_0/output/y.bin", ByteVector(2048));
+  folder.Write("device/rank_0/y.bin", ByteVector(2048));
   EXPECT_ERROR(compare(), "has changed since");
 }
 

@@ -1,4 +1,4 @@
-#include "npuref/cli/table.h"
+#include "npuref/base/table.h"
 
 #include <algorithm>
 

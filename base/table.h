@@ -1,5 +1,5 @@
-#ifndef NPUREF_CLI_TABLE_H_
-#define NPUREF_CLI_TABLE_H_
+#ifndef NPUREF_BASE_TABLE_H_
+#define NPUREF_BASE_TABLE_H_
 
 #include <string>
 #include <vector>
@@ -14,4 +14,4 @@ std::string Table(const Rows& rows);
 
 }  // namespace npuref
 
-#endif  // NPUREF_CLI_TABLE_H_
+#endif  // NPUREF_BASE_TABLE_H_

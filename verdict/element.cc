@@ -1,13 +1,19 @@
-#include "npuref/golden/element.h"
+#include "npuref/verdict/element.h"
 
 #include <algorithm>
 
+#include <cmath>
+#include <cstddef>
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "npuref/base/data_type.h"
 #include "npuref/base/float_mode.h"
 #include "npuref/kernels/cast.h"
+#include "npuref/kernels/float_encoding.h"
+#include "npuref/kernels/nibbles.h"
+#include "npuref/kernels/tile.h"
 #include "npuref/serialization/mapped_file.h"
 
 namespace npuref {
@@ -66,6 +72,43 @@ std::string ElementValue(DataType type, Bytes data, int64_t index) {
     default:
       return absl::StrCat(As<uint64_t>(DataType::kUint64, type, element));
   }
+}
+
+void ElementNumbers(DataType type, Bytes data, int64_t first, int64_t count,
+                    double* numbers) {
+  if (Info(type).kind == TypeKind::kOpaque) {
+    std::fill_n(numbers, count, 0);
+    return;
+  }
+  std::byte items[kNumberChunk];
+  if (Bits(type) == 4) UnpackNibbles(OneRun(count), data.data(), first, items);
+  CastElements({type, DataType::kFloat64},
+               Bits(type) == 4 ? items : data.data() + ByteSize(type, first),
+               count, reinterpret_cast<std::byte*>(numbers));
+}
+
+double ElementNumber(DataType type, Bytes data, int64_t index) {
+  double number = 0;
+  ElementNumbers(type, data, index, 1, &number);
+  return number;
+}
+
+double RoundedTo(DataType type, double number, CastOptions options) {
+  if (Info(type).kind == TypeKind::kOpaque) return number;
+  std::byte element[8] = {};
+  CastElements({DataType::kFloat64, type, options},
+               reinterpret_cast<std::byte*>(&number), 1, element);
+  return ElementNumber(type, element, 0);
+}
+
+double Spacing(DataType type, double number) {
+  if (!IsFloat(type)) return 1;
+  if (!std::isfinite(number)) return 0;
+  if (type == DataType::kHiFloat8 || type == DataType::kFloat8E8M0)
+    return std::fabs(number);
+  const FloatEncoding encoding = EncodingOf(type);
+  return std::ldexp(1, std::max(std::ilogb(number), encoding.min_exponent()) -
+                           encoding.fraction_bits);
 }
 
 }  // namespace npuref

@@ -1,0 +1,103 @@
+"""npuref's transforms beside memcpy, numpy, PyTorch and oneDNN. Run by benchmarks/run.
+
+Prints a table, and draws it into the file that is its argument.
+"""
+
+import ctypes
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import npuref
+from peer_chart import draw
+from peer_transforms import PEERS, Array, Workload
+
+WORKLOADS = [
+    Workload("NCHW", "NC1HWC0", (32, 64, 56, 56), "float16"),
+    Workload("NCHW", "NC1HWC0", (32, 3, 224, 224), "float16"),
+    Workload("NCHW", "NC1HWC0", (32, 2048, 7, 7), "float16"),
+    Workload("NCHW", "NC1HWC0", (32, 256, 28, 28), "int8"),
+    Workload("NCHW", "NC1HWC0", (8, 256, 56, 56), "float32"),
+    Workload("NHWC", "NC1HWC0", (32, 56, 56, 64), "float16"),
+    Workload("NCHW", "FRACTAL_Z", (512, 512, 3, 3), "float16"),
+    Workload("NCHW", "FRACTAL_Z", (2048, 1024, 1, 1), "float32"),
+    Workload("HWCN", "FRACTAL_Z", (3, 3, 512, 512), "float16"),
+    Workload("ND", "FRACTAL_NZ", (4096, 11008), "float16"),
+    Workload("ND", "FRACTAL_NZ", (4096, 4096), "int8"),
+    Workload("ND", "FRACTAL_NZ", (1000, 1001), "float32"),
+    Workload("NC1HWC0", "NCHW", (32, 64, 56, 56), "float16"),
+    Workload("NC1HWC0", "NCHW", (32, 2048, 7, 7), "float16"),
+    Workload("FRACTAL_Z", "NCHW", (512, 512, 3, 3), "float16"),
+    Workload("FRACTAL_NZ", "ND", (4096, 11008), "float16"),
+    Workload("NCDHW", "NDC1HWC0", (4, 64, 16, 56, 56), "float16"),
+    Workload("ND", "FRACTAL_NZ", (4096, 4096), "float32", "float16"),
+    Workload("ND", "FRACTAL_ZN", (4096, 4096), "float16"),
+    Workload("FRACTAL_NZ", "FRACTAL_ZZ", (4096, 4096), "float16"),
+]
+
+
+def aligned(size: int) -> Array:
+    raw = np.ones(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size]
+
+
+def best_times(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """They take turns. Each has several runs in a row, so that the cache is as it leaves it."""
+    times = dict.fromkeys(runs, math.inf)
+    for _ in range(4):
+        for name, run in runs.items():
+            for _ in range(4):
+                start = time.perf_counter()
+                run()
+                times[name] = min(times[name], time.perf_counter() - start)
+                if times[name] > 0.02:
+                    break
+    return times
+
+
+def speeds(work: Workload) -> dict[str, float]:
+    """Of npuref and each peer, where memcpy's is 1."""
+    logical = np.random.default_rng(1).uniform(-100, 100, work.shape).astype(work.dtype)
+    stored = npuref.convert(logical, work.origin, work.src)
+    plan = npuref.Plan(work.dtype, work.shape, work.src, work.dst, cast=work.cast)
+    mean = (stored.nbytes + plan.nbytes) // 2
+    source, target = aligned(max(stored.nbytes, mean)), aligned(max(plan.nbytes, mean))
+    src = source[: stored.nbytes].view(work.dtype).reshape(stored.shape)
+    dst = target[: plan.nbytes].view(work.cast or work.dtype).reshape(plan.storage_shape)
+    src[...] = stored
+    runs: dict[str, Callable[[], object]] = {"npuref": lambda: plan.run(src, out=dst, threads=1)}
+    runs |= {name: make(work, src, dst) for name, make in PEERS.items()}
+    expected = plan.run(src).tobytes()
+    for name, run in runs.items():
+        target.fill(0x55)
+        run()
+        if dst.tobytes() != expected:
+            raise SystemExit(f"{name} gives other bytes for {work}")
+    runs["memcpy"] = lambda: ctypes.memmove(target.ctypes.data, source.ctypes.data, mean)
+    times = best_times(runs)
+    return {name: times["memcpy"] / times[name] for name in ["npuref", *PEERS]}
+
+
+def main() -> None:
+    names = ["npuref", *PEERS]
+    print("| from, to | shape | type |", " | ".join(names), "|")
+    print("|---" * (3 + len(names)) + "|")
+    rows = {}
+    for work in WORKLOADS:
+        row = rows[" ".join(work.cells())] = speeds(work)
+        cells = [*work.cells(), *(f"{row[name]:.2f}" for name in names)]
+        print("|", " | ".join(cells), "|", flush=True)
+    means = {
+        name: math.exp(sum(math.log(row[name]) for row in rows.values()) / len(rows))
+        for name in names
+    }
+    print("| **geometric mean** | | |", " | ".join(f"**{means[n]:.2f}**" for n in names), "|")
+    Path(sys.argv[1]).write_text(draw(rows | {"geometric mean": means}))
+
+
+if __name__ == "__main__":
+    main()

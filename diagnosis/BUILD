@@ -1,0 +1,24 @@
+load("//tools:rules.bzl", "npuref_library")
+
+package(default_visibility = ["//:above_diagnosis"])
+
+npuref_library(
+    name = "diagnosis",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//kernels",
+        "//layout",
+        "//ops",
+        "//serialization",
+        "//verdict",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@nlohmann_json//:json",
+    ],
+)

@@ -1,0 +1,22 @@
+#ifndef NPUREF_DIAGNOSIS_MARKUP_H_
+#define NPUREF_DIAGNOSIS_MARKUP_H_
+
+#include <string>
+#include <string_view>
+
+#include "npuref/verdict/comparison.h"
+
+namespace npuref {
+
+// A text as it must stand in XML or HTML, also within an attribute. What XML
+// cannot hold becomes U+FFFD.
+std::string EscapeMarkup(std::string_view text);
+
+// Such as "3 of 96 elements differ", without the file's name.
+std::string Verdict(const Comparison& result);
+// Such as "k-tail: the last 8 of 168 k were dropped (explains 100%)".
+std::string CauseText(const Comparison& result);
+
+}  // namespace npuref
+
+#endif  // NPUREF_DIAGNOSIS_MARKUP_H_

@@ -1,0 +1,196 @@
+#include "npuref/golden/alias.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/ops/operators.h"
+#include "npuref/param/graph.h"
+#include "npuref/serialization/graph_json.h"
+
+namespace npuref {
+namespace {
+
+struct Link {
+  std::string op;
+  Json attributes = Json::object();
+};
+
+// Splits at each `mark` that no bracket encloses.
+std::vector<std::string_view> SplitOutside(std::string_view text, char mark) {
+  std::vector<std::string_view> parts;
+  int depth = 0;
+  size_t begin = 0;
+  for (size_t i = 0; i <= text.size(); ++i) {
+    if (i < text.size())
+      depth += text[i] == '(' || text[i] == '['   ? 1
+               : text[i] == ')' || text[i] == ']' ? -1
+                                                  : 0;
+    if (i < text.size() && (text[i] != mark || depth != 0)) continue;
+    parts.push_back(absl::StripAsciiWhitespace(text.substr(begin, i - begin)));
+    begin = i + 1;
+  }
+  return parts;
+}
+
+absl::StatusOr<std::vector<Link>> ParseChain(std::string_view text) {
+  std::vector<Link> chain;
+  for (const std::string_view part : SplitOutside(text, '+')) {
+    const size_t open = part.find('(');
+    Link& link = chain.emplace_back(Link{std::string(part.substr(0, open))});
+    if (open == std::string_view::npos) continue;
+    if (!part.ends_with(')'))
+      return Invalid(Quoted(part), " is not OPERATOR(KEY=VALUE,...)");
+    for (const std::string_view item :
+         SplitOutside(part.substr(open + 1, part.size() - open - 2), ',')) {
+      const std::pair<std::string, std::string> pair =
+          absl::StrSplit(item, absl::MaxSplits('=', 1));
+      const absl::StatusOr<JsonField> literal = JsonField::Parse(pair.second);
+      link.attributes[pair.first] =
+          literal.ok() ? literal->value() : Json(pair.second);
+    }
+  }
+  return chain;
+}
+
+// The link's own attributes, over those of `given` that its operator has.
+Json AttributesOf(const Link& link, Json& given) {
+  const absl::StatusOr<const Operator*> op =
+      Operator::Find(IsOneOf(link.op, "BatchMatMul") ? "MatMul" : link.op);
+  Json attributes = Json::object();
+  for (const std::string_view key :
+       absl::StrSplit(op.ok() ? (*op)->attributes : "", ' ')) {
+    if (!given.contains(key)) continue;
+    attributes[key] = given[key];
+    given.erase(key);
+  }
+  attributes.update(link.attributes);
+  return attributes;
+}
+
+// The first operator takes the inputs that later ones leave.
+absl::StatusOr<Json> ChainGraph(const std::vector<Link>& chain, int64_t inputs,
+                                Json& given) {
+  std::vector<int64_t> counts;
+  for (const Link& link : chain) {
+    NPUREF_ASSIGN_OR_RETURN(const Operator* op, Operator::Find(link.op));
+    counts.push_back(
+        counts.empty() ? inputs : static_cast<int64_t>(op->least_inputs) - 1);
+    if (counts.size() > 1) counts[0] -= counts.back();
+  }
+  if (counts[0] < 1)
+    return Invalid("these operators need more than the case's ", inputs,
+                   " inputs");
+  Json graph = {{"inputs", Json::array()}};
+  for (size_t i = 0; i < chain.size(); ++i) {
+    Json node = {{"name", absl::StrCat("step/", i)},
+                 {"op", chain[i].op},
+                 {"attrs", AttributesOf(chain[i], given)}};
+    if (i > 0) node["inputs"].push_back(absl::StrCat("step/", i - 1));
+    for (int64_t n = 0; n < counts[i]; ++n) {
+      node["inputs"].push_back(absl::StrCat("input/", graph["inputs"].size()));
+      graph["inputs"].push_back({{"name", node["inputs"].back()}});
+    }
+    graph["nodes"].push_back(std::move(node));
+  }
+  return graph;
+}
+
+// Makes the case a Graph, whose inputs and outputs are the case's, by position.
+absl::Status BindGraph(const JsonField& file, Json& spec) {
+  const Graph graph = ReadGraph(file);
+  NPUREF_RETURN_IF_ERROR(file.status());
+  std::map<std::string, Json> bound;
+  for (const Node& node : graph.nodes) {
+    if (node.kind != Node::kOperator)
+      bound.emplace(node.name, spec["inputs"].size() > bound.size()
+                                   ? spec["inputs"][bound.size()]
+                                   : Json());
+  }
+  if (bound.size() != spec["inputs"].size() ||
+      graph.outputs.size() != spec["outputs"].size())
+    return Invalid("it takes ", bound.size(), " inputs and gives ",
+                   graph.outputs.size(), ", but the case has ",
+                   spec["inputs"].size(), " and ", spec["outputs"].size());
+  Json outputs = Json::array();
+  for (const std::string& name : graph.outputs)
+    outputs.push_back((bound[name] = spec["outputs"][outputs.size()])["name"]);
+  Json nodes = file["nodes"].value();
+  for (Json& node : nodes) {
+    for (Json& input : node["inputs"])
+      input = bound.contains(input) ? bound[input]["name"]
+                                    : Json("node/" + input.get<std::string>());
+    node.update(
+        bound.contains(node["name"])
+            ? bound[node["name"]]
+            : Json{{"name", "node/" + node["name"].get<std::string>()}});
+  }
+  spec.update({{"op", "Graph"},
+               {"dies", 1},
+               {"nodes", std::move(nodes)},
+               {"outputs", std::move(outputs)}});
+  return absl::OkStatus();
+}
+
+absl::Status ApplyMeaning(const std::string& meaning, Json& spec, Json& given) {
+  if (meaning.ends_with(".json")) {
+    NPUREF_ASSIGN_OR_RETURN(const JsonField file, JsonField::Load(meaning));
+    return BindGraph(file, spec);
+  }
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<Link> chain, ParseChain(meaning));
+  if (chain.size() == 1) {
+    spec.update(AttributesOf(chain[0], given));
+    spec["op"] = chain[0].op;
+    return absl::OkStatus();
+  }
+  NPUREF_ASSIGN_OR_RETURN(Json graph,
+                          ChainGraph(chain, std::ssize(spec["inputs"]), given));
+  return BindGraph(JsonField::Of(std::move(graph), ""), spec);
+}
+
+}  // namespace
+
+absl::Status ApplyAlias(const std::vector<std::string>& meanings,
+                        const std::string& case_path, Json& spec,
+                        Warnings& warnings) {
+  const JsonField root = JsonField::Of(spec, "");
+  const std::string op = root["op"].Text();
+  std::string meaning;
+  root["as"].Read(meaning);
+  if (meaning.ends_with(".json"))
+    meaning = std::filesystem::path(case_path).parent_path() / meaning;
+  for (const std::string& text : meanings) {
+    const std::vector<std::string_view> sides = SplitOutside(text, '=');
+    if (sides.size() == 1 || sides[0] == op) meaning = sides.back();
+  }
+  if (meaning.empty()) return root.status();
+  for (const char* list : {"inputs", "outputs"}) {
+    for (const JsonField& tensor : root[list].Items()) tensor["name"].Text();
+  }
+  Json given = root["attrs"] && !root["attrs"].Members().empty()
+                   ? spec["attrs"]
+                   : Json::object();
+  NPUREF_RETURN_IF_ERROR(root.status());
+  spec.erase("as");
+  spec.erase("attrs");
+  NPUREF_RETURN_IF_ERROR(
+      Within(absl::StrCat(Quoted(op), " as ", Quoted(meaning)),
+             ApplyMeaning(meaning, spec, given)));
+  for (auto unused = given.begin(); unused != given.end(); ++unused)
+    warnings.push_back(absl::StrCat("attribute ", Quoted(unused.key()),
+                                    " means nothing to ", meaning,
+                                    ", and is ignored"));
+  return absl::OkStatus();
+}
+
+}  // namespace npuref

@@ -1,0 +1,27 @@
+#ifndef NPUREF_GOLDEN_CASE_RUN_H_
+#define NPUREF_GOLDEN_CASE_RUN_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "npuref/base/thread_pool.h"
+#include "npuref/golden/case_file.h"
+#include "npuref/golden/golden.h"
+
+namespace npuref {
+
+// Writes the golden of one case.
+struct CaseRun {
+  // Leaves a golden that is up to date as it is, if the case is one of a suite.
+  absl::StatusOr<GoldenReport> Write(const CaseText& text,
+                                     const std::string& folder) const;
+
+  const std::string& path;
+  const CaseFile& file;
+  const GoldenOptions& options;
+  ThreadPool* pool;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_GOLDEN_CASE_RUN_H_

@@ -1,0 +1,68 @@
+#include "npuref/golden/dump_name.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "npuref/base/text.h"
+#include "npuref/serialization/mapped_file.h"
+
+namespace npuref {
+namespace {
+
+bool IsNumber(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
+}
+
+std::string FullName(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  if (!IsNumber(absl::StripSuffix(name, ".npy"))) return name;
+  const absl::StatusOr<SharedBytes> mapping =
+      MapFile(path.parent_path() / "mapping.csv");
+  if (!mapping.ok()) return name;
+  for (const std::string_view line :
+       absl::StrSplit(absl::StripPrefix(AsText(mapping->bytes), "\xEF\xBB\xBF"),
+                      absl::ByAnyChar("\r\n"))) {
+    const std::pair<std::string_view, std::string_view> row =
+        absl::StrSplit(line, absl::MaxSplits(',', 1));
+    if (row.first == name)
+      return std::string(absl::StripAsciiWhitespace(row.second));
+  }
+  return name;
+}
+
+}  // namespace
+
+DumpName DumpName::Of(const std::string& path) {
+  std::vector<std::string> parts = absl::StrSplit(FullName(path), '.');
+  DumpName name = {parts[0]};
+  if (parts.size() > 1 && parts.back() == "npy") parts.pop_back();
+  if (const size_t size = parts.size();
+      size > 2 && IsOneOf(parts[size - 2], "input output") &&
+      IsNumber(parts.back())) {
+    name.tensor = parts[size - 2] + "." + parts.back();
+    parts.resize(size - 2);
+  }
+  size_t kept = parts.size();
+  // The time is the largest of the numbers, and far above a task's or a
+  // stream's.
+  for (uint64_t number = 0; kept > 2 && IsNumber(parts[kept - 1]) &&
+                            absl::SimpleAtoi(parts[kept - 1], &number);
+       --kept)
+    name.time = std::max(name.time, number);
+  if (name.time < 1'000'000'000) name.time = 0;
+  if (name.time > 0) parts.resize(kept);
+  name.op = absl::StrJoin(parts, ".");
+  return name;
+}
+
+}  // namespace npuref

@@ -1,0 +1,26 @@
+#ifndef NPUREF_GOLDEN_DUMP_NAME_H_
+#define NPUREF_GOLDEN_DUMP_NAME_H_
+
+#include <cstdint>
+#include <string>
+
+namespace npuref {
+
+// What the name of a dump, or of a .npy taken from one, says:
+// TYPE.NAME.TASK.STREAM.TIME, perhaps with .input.N.npy or .output.N.npy.
+struct DumpName {
+  // Looks a shortened name up in the mapping.csv beside the file.
+  static DumpName Of(const std::string& path);
+
+  std::string type;
+  // TYPE.NAME: what is the same from one run to the next.
+  std::string op;
+  // Such as "output.0", for a .npy.
+  std::string tensor;
+  // 0 if it has none.
+  uint64_t time = 0;
+};
+
+}  // namespace npuref
+
+#endif  // NPUREF_GOLDEN_DUMP_NAME_H_

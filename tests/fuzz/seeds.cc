@@ -1,0 +1,147 @@
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/progress.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/text.h"
+#include "npuref/param/param_info.h"
+#include "npuref/param/param_layout.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/strategy_proto.h"
+#include "npuref/serialization/tensor_file.h"
+#include "npuref/serialization/tensor_writer.h"
+#include "npuref/serialization/wire_writer.h"
+#include "npuref/tests/fuzz/targets.h"
+
+namespace npuref {
+namespace {
+
+using enum DataType;
+
+const ParamLayout kLayout = {
+    {1, 1}, {{1, 0}, {-1}}, true, Shape{2, 4}, 0, 1, -1, {2}, {0}};
+
+std::string FileOfKind(const std::string& path, bool several) {
+  const std::string data(512, '\x11');
+  std::vector<ArrayInfo> arrays = {{"w", kFloat16, {1, 1, 16, 16}}};
+  if (several)
+    arrays.insert(arrays.end(), {{"q", kInt4, {2, 2}}, {"s", kInt64, {}}});
+  if (path.ends_with(".npz") && several) arrays[1].type = kBFloat16;
+  ParamInfo info;
+  info.param_strategy = {1, 1};
+  TensorWriter writer;
+  absl::Status status = writer.Open(
+      path, arrays,
+      {{{"k", "v"}}, RankNotes{0, 1, 0, R"({"current_stage": 1})"}});
+  for (const ArrayInfo& array : arrays) {
+    const TensorNotes notes = {
+        {"FRACTAL_NZ"}, Shape{2, 4}, kLayout, info, kFloat32};
+    status.Update(writer.Add({array.type, array.shape, AsBytes(data).data()},
+                             array.name == "w" ? notes : TensorNotes()));
+  }
+  status.Update(writer.Commit());
+  return status.ok() ? std::string(AsText(MapFile(path)->bytes)) : "";
+}
+
+struct DumpedTensor {
+  int format;
+  Shape stored;
+  Shape logical;
+};
+
+// Of float16 tensors, the last of which is the output.
+std::string DumpOf(const std::vector<DumpedTensor>& tensors) {
+  WireWriter header;
+  header.Text(1, "2.0").Child(7, WireWriter().Text(1, "key").Text(2, "value"));
+  std::string data;
+  for (const DumpedTensor& tensor : tensors) {
+    const int shift = &tensor == &tensors.back() ? 1 : 0;
+    const int64_t size = 2 * ElementCount(tensor.stored);
+    header.Child(4 - shift,
+                 WireWriter()
+                     .Integer(1, 2)
+                     .Integer(2, tensor.format)
+                     .Child(3, WireWriter().Packed(1, tensor.stored))
+                     .Integer(5 + shift, size)
+                     .Child(6 + shift, WireWriter().Packed(1, tensor.logical)));
+    for (int64_t i = 0; i < size; ++i) data += static_cast<char>(i * 7 % 61);
+  }
+  return LittleEndian(header.text().size(), 8) + header.text() + data;
+}
+
+constexpr char kGraph[] =
+    R"({"op": "Graph", "inputs": [{"name": "x", "dtype": "fp16", "shape": [2, 3, 4, 4], "origin_format": "NCHW", "format": "5HD"}],
+"parameters": [{"name": "w", "dtype": "fp16", "shape": [4, 3, 3, 3]}], "nodes": [
+{"name": "c", "op": "Conv2D", "inputs": ["x", "w"], "attrs": {"pads": [1, 1, 0, 0], "groups": 1}}, {"name": "y", "op": "ReLU", "inputs": ["c"]}]})";
+
+std::vector<std::string> CaseSeeds() {
+  return {
+      kGraph,
+      R"({"op": "MatMul", "poison": true, "rule": "statistical", "sweep": {"K": [2, 4]}, "strategy": [[1, 2], [2, 1]], "inputs": [
+{"name": "a", "dtype": "bf16", "shape": [3, "$K"], "format": "NZ", "distribution": "beta", "range": [1, 2]},
+{"name": "b", "dtype": "bf16", "shape": ["$K", 2], "distribution": "special"}, {"name": "c", "dtype": "fp32", "shape": [2], "values": [1, "inf"]}], "outputs": [{"name": "y"}]})",
+      R"json({"cases": [{"op": "Mine", "as": "Add+LeakyReLU(alpha=2)", "attrs": {"round": "odd"}}], "defaults": {"inputs": [{"name": "a", "dtype": "half", "shape": [2]},
+{"name": "b", "dtype": "half", "shape": [1]}], "outputs": [{"name": "y"}]}})json",
+      R"({"op": "ReduceScatter", "devices": 2, "reduce_order": "ring", "inputs": [{"name": "x", "dtype": "int8", "shape": [4], "range": [-9, 9]}], "outputs": [{"name": "y"}]})",
+      R"([{"case_name": "T", "op": "Cast", "error_threshold": [0.1, 0.1], "attr": [{"name": "dst_type", "value": 1}], "input_desc": [{"format": ["FRACTAL_NZ"], "type": ["float"],
+"shape": [-1], "typical_shape": [1, 1, 16, 16], "ori_format": "ND", "ori_shape": [2, 3], "data_distribute": ["normal", "tanh"], "value_range": [0, 1]}],
+"output_desc": [{"format": "ND", "type": "float16", "shape": [2, 3]}]}])"};
+}
+
+}  // namespace
+
+std::vector<std::string> FuzzSeeds(std::string_view target,
+                                   const std::string& scratch) {
+  const std::string path = absl::StrCat(scratch, "/seed.", target);
+  if (target == "npy")
+    return {FileOfKind(path, false),
+            absl::StrReplaceAll(FileOfKind(path, false),
+                                {{"False", "True "}, {"<f2", ">f2"}})};
+  if (IsOneOf(target, "npz safetensors ckpt npr"))
+    return {FileOfKind(path, false), FileOfKind(path, true)};
+  if (target == "dump") {
+    return {DumpOf({{29, {1, 1, 16, 16}, {2, 3}},
+                    {2, {3, 4}, {3, 4}},
+                    {2, {4}, {4}},
+                    {2, {2, 4}, {2, 4}}}),
+            DumpOf({{3, {1, 1, 3, 3, 16}, {1, 2, 3, 3}},
+                    {0, {2, 2, 3, 3}, {2, 2, 3, 3}},
+                    {0, {1, 2, 3, 3}, {1, 2, 3, 3}}}),
+            DumpOf({{1, {1, 2, 2, 3}, {1, 2, 2, 3}},
+                    {3, {1, 1, 2, 2, 8}, {1, 2, 2, 3}}})};
+  }
+  if (target == "strategy_proto") {
+    Warnings warnings;
+    return {StrategyProto({1,
+                           {{"op", 0, {{2, 1}, {1}}}},
+                           {{"0-w", {{2, 2}, {{1, 0}, {-1}}, true}},
+                            {"1-v", {{4}, {{0}}, false, {}, 3, 1, -1}},
+                            {"1-u", kLayout}}},
+                          warnings)
+                .value()};
+  }
+  if (target == "case") return CaseSeeds();
+  if (target == "graph") {
+    return {
+        kGraph,
+        R"({"parameters": [{"name": "w", "shape": [1, 1, 1, 1], "key": 2}, {"name": "m", "current_format": "NZ", "quant_shape": [2]}], "nodes": [
+{"name": "l", "op": "Load", "inputs": ["w"]}, {"name": "c", "op": "Conv2D", "inputs": ["l", "l"]}, {"name": "s", "op": "ApplyMomentum", "inputs": ["w", "m"]}]})"};
+  }
+  if (target == "format")
+    return {"FRACTAL_Z", "nChw16c", "67108868", "N, C/16, H, W, C%16",
+            "(H W C%4)/C0, N/16, N%16, (H W C%4)%C0, C/4"};
+  if (target == "unit")
+    return {"h100", "block=16,align=25,result=23,round=trunc",
+            "close:rtol=1e-3,0.5"};
+  return {"((2,2,2),(2,2,1))", "[[1, 1, 4], [1, 4, 2]]"};
+}
+
+}  // namespace npuref

@@ -1,0 +1,224 @@
+#include "npuref/tests/fuzz/targets.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/buffer.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/progress.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/status.h"
+#include "npuref/base/tensor_view.h"
+#include "npuref/golden/case.h"
+#include "npuref/golden/case_file.h"
+#include "npuref/golden/check_dump.h"
+#include "npuref/golden/compare.h"
+#include "npuref/golden/golden.h"
+#include "npuref/golden/random_tensor.h"
+#include "npuref/layout/layout.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/model/pack.h"
+#include "npuref/ops/die_plan.h"
+#include "npuref/ops/matmul.h"
+#include "npuref/ops/matmul_plan.h"
+#include "npuref/param/format_selection.h"
+#include "npuref/param/graph.h"
+#include "npuref/param/placement.h"
+#include "npuref/param/strategy_checkpoint.h"
+#include "npuref/serialization/checksum.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/graph_json.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/npr_reader.h"
+#include "npuref/serialization/strategy_json.h"
+#include "npuref/serialization/strategy_proto.h"
+#include "npuref/serialization/tensor_file.h"
+#include "npuref/verdict/rule.h"
+
+namespace npuref {
+namespace {
+
+// Larger work would only make a run slow.
+constexpr int64_t kSmall = 4096;
+
+bool HasLongNumber(std::string_view text) {
+  return std::ranges::search_n(text, 3, true, [](char c, bool) {
+           return absl::ascii_isdigit(c);
+         }).begin() != text.end();
+}
+
+absl::StatusOr<std::string> Saved(std::string_view input,
+                                  const std::string& path) {
+  std::ofstream(path, std::ios::binary) << input;
+  return path;
+}
+
+// In place, so that a sanitizer sees a read past the end.
+template <const FileKind& kKind>
+absl::Status ReadAll(std::string_view input, const std::string& /*scratch*/) {
+  FileContents contents = {"x", kKind.name, {AsBytes(input)}};
+  if (!kKind.recognize(contents.file.bytes)) return Invalid("not of this kind");
+  NPUREF_RETURN_IF_ERROR(kKind.read({DataType::kBFloat16}, contents));
+  NPUREF_RETURN_IF_ERROR(contents.Index());
+  for (size_t i = 0; i < contents.arrays.size(); ++i) {
+    const ArrayInfo& info = contents.arrays[i];
+    const Payload& payload = contents.payloads[i];
+    NPUREF_ASSIGN_OR_RETURN(
+        const Buffer decoded,
+        payload.decode ? payload.decode(payload.bytes) : Buffer());
+    const TensorView array = {
+        info.type, info.shape,
+        payload.decode ? decoded.data() : payload.bytes.data()};
+    Hash(array.bytes());
+    NPUREF_ASSIGN_OR_RETURN(
+        const TensorNotes notes,
+        contents.tensor_notes ? contents.tensor_notes(i) : TensorNotes());
+    NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                            notes.LayoutOf(info.type, info.shape));
+    NPUREF_RETURN_IF_ERROR(
+        ToPlain({layout, array.bytes()}, info.type).status());
+  }
+  return absl::OkStatus();
+}
+
+// With the index's checksum made right, so that mutations get past it.
+absl::Status Npr(std::string_view input, const std::string& scratch) {
+  std::string file(input);
+  if (file.size() >= npr::kTrailerBytes) {
+    const size_t trailer = file.size() - npr::kTrailerBytes;
+    if (const uint64_t size = LittleEndian(AsBytes(file).subspan(trailer, 8));
+        size <= trailer)
+      file.replace(
+          trailer + 8, 8,
+          LittleEndian(Hash(AsBytes(file).subspan(trailer - size, size)), 8));
+  }
+  NPUREF_RETURN_IF_ERROR(ReadAll<kNprKind>(file, scratch));
+  NPUREF_ASSIGN_OR_RETURN(const std::string path,
+                          Saved(file, scratch + "/model.npr"));
+  return UnpackModel({path}, scratch + "/unpacked.npr").status();
+}
+
+absl::Status Dump(std::string_view input, const std::string& scratch) {
+  NPUREF_RETURN_IF_ERROR(ReadAll<kDumpKind>(input, scratch));
+  NPUREF_ASSIGN_OR_RETURN(const std::string path,
+                          Saved(input, scratch + "/dump"));
+  absl::Status status = Invalid("no operator fits");
+  for (const char* op : {"MatMul", "Conv2D", "Cast"}) {
+    CheckOptions options;
+    options.op = op;
+    if (CheckDump(path, options).ok()) status = absl::OkStatus();
+  }
+  return status;
+}
+
+absl::Status StrategyCheckpointProto(std::string_view input,
+                                     const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(const StrategyCheckpoint strategy,
+                          ReadStrategyProto(AsBytes(input)));
+  const JsonField json = JsonField::Of(ToJson(strategy), "");
+  Warnings warnings;
+  NPUREF_RETURN_IF_ERROR(
+      StrategyProto(ReadStrategyJson(json), warnings).status());
+  for (const auto& [name, layout, unknown] : strategy.parameters) {
+    const Shape shape(static_cast<int>(layout.tensor_map.size()), 48);
+    if (layout.Check(shape).ok())
+      NPUREF_RETURN_IF_ERROR(
+          layout.WholeShape(layout.ShardOf(shape, layout.devices() - 1).shape())
+              .status());
+  }
+  return Placement::Make(strategy).status();
+}
+
+absl::Status CaseFileText(std::string_view input, const std::string& scratch) {
+  NPUREF_ASSIGN_OR_RETURN(const std::string path,
+                          Saved(input, scratch + "/case.json"));
+  Warnings warnings;
+  NPUREF_ASSIGN_OR_RETURN(const CaseFile file, CaseFile::Load(path, warnings));
+  bool small = file.cases.size() <= 4 && !HasLongNumber(input);
+  for (size_t i = 0; i < file.cases.size() && small; ++i) {
+    NPUREF_ASSIGN_OR_RETURN(const JsonField root,
+                            JsonField::Parse(file.cases[i].json));
+    NPUREF_ASSIGN_OR_RETURN(const Case spec, Case::Read(root, path));
+    for (const CaseTensor& tensor : spec.inputs)
+      small &= tensor.shape && (!CheckShape(*tensor.shape).ok() ||
+                                ElementCount(*tensor.shape) <= kSmall);
+  }
+  if (!small) return absl::OkStatus();
+  const std::string folder = scratch + "/golden";
+  std::filesystem::remove_all(folder);
+  NPUREF_RETURN_IF_ERROR(WriteGolden(path, folder).status());
+  return CompareFolders(folder, folder, {.metrics = true}).status();
+}
+
+absl::Status GraphFile(std::string_view input, const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Parse(input));
+  const Graph graph = ReadGraph(root);
+  const int64_t dies = ReadDies(root);
+  NPUREF_RETURN_IF_ERROR(root.status());
+  Warnings warnings;
+  const absl::Status chosen = ChooseFormats(graph, {}, warnings).status();
+  return DiePlan::Make(graph, dies).ok() ? absl::OkStatus() : chosen;
+}
+
+absl::Status FormatText(std::string_view input,
+                        const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                          Layout::Make(DataType::kInt8, {5, 19, 3, 2},
+                                       {std::string(input), "NCHW"}));
+  if (layout.byte_size() > 256 * kSmall) return absl::OkStatus();
+  NPUREF_ASSIGN_OR_RETURN(const Tensor stored,
+                          RandomTensor(layout, 1, std::nullopt, nullptr));
+  NPUREF_ASSIGN_OR_RETURN(const Tensor back,
+                          ToPlain(stored.ref(), DataType::kInt8));
+  const Tensor plain =
+      RandomTensor(back.layout(), 1, std::nullopt, nullptr).value();
+  if (AsText(back.bytes()) != AsText(plain.bytes())) std::abort();
+  return absl::OkStatus();
+}
+
+absl::Status Multiply(const MatMulOptions& options) {
+  static const auto* const kOperand =
+      new Tensor(RandomTensor(*Layout::Make(DataType::kFloat16, {2, 8, 8}), 1,
+                              std::nullopt, nullptr)
+                     .value());
+  return MatMul(kOperand->ref(), kOperand->ref(), options).status();
+}
+
+absl::Status UnitText(std::string_view input, const std::string& /*scratch*/) {
+  return Rule::Parse(input).ok() ? absl::OkStatus()
+                                 : Multiply({.unit = std::string(input)});
+}
+
+absl::Status StrategyText(std::string_view input,
+                          const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(const Strategy strategy, Strategy::Parse(input));
+  return Multiply({.distribution = Distribution{strategy}});
+}
+
+constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
+                                   {"npz", ReadAll<kNpzKind>},
+                                   {"safetensors", ReadAll<kSafetensorsKind>},
+                                   {"ckpt", ReadAll<kCkptKind>},
+                                   {"npr", Npr},
+                                   {"dump", Dump},
+                                   {"strategy_proto", StrategyCheckpointProto},
+                                   {"case", CaseFileText},
+                                   {"graph", GraphFile},
+                                   {"format", FormatText},
+                                   {"unit", UnitText},
+                                   {"strategy_text", StrategyText}};
+
+}  // namespace
+
+std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+
+}  // namespace npuref

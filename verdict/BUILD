@@ -1,0 +1,23 @@
+load("//tools:rules.bzl", "npuref_library")
+
+package(default_visibility = ["//:above_verdict"])
+
+npuref_library(
+    name = "verdict",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//kernels",
+        "//layout",
+        "//ops",
+        "//serialization",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@nlohmann_json//:json",
+    ],
+)

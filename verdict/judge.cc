@@ -1,0 +1,314 @@
+#include "npuref/verdict/judge.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstring>
+#include <deque>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/float_mode.h"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/sharding.h"
+#include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/mapped_file.h"
+#include "npuref/verdict/element.h"
+#include "npuref/verdict/metrics.h"
+
+namespace npuref {
+namespace {
+
+constexpr size_t kListed = 10;
+
+bool SameElement(DataType type, Bytes a, Bytes b, int64_t index) {
+  if (Bits(type) == 4)
+    return ((a[index / 2] ^ b[index / 2]) >> (index % 2 * 4) &
+            std::byte{0xF}) == std::byte{0};
+  const int size = Bits(type) / 8;
+  // Most differ in their first byte, if at all.
+  return a[index * size] == b[index * size] &&
+         std::memcmp(&a[index * size], &b[index * size], size) == 0;
+}
+
+// A chunk of several plain tensors of one shape, as numbers.
+using Chunk = std::array<std::array<double, kNumberChunk>, 4>;
+
+// Calls visit(index, chunk, i) for each element at which the first two differ
+// or, with `all`, for each element. Any NaN matches any other.
+template <typename Visit>
+void ForEachDifference(std::span<const TensorView> sides, bool all,
+                       Visit visit) {
+  const DataType type = sides[0].type;
+  const int64_t count = ElementCount(sides[0].shape);
+  const Bytes a = sides[0].bytes();
+  const Bytes b = sides[1].bytes();
+  Chunk chunk;
+  for (int64_t first = 0; first < count; first += kNumberChunk) {
+    const int64_t size = std::min(kNumberChunk, count - first);
+    if (!all &&
+        std::memcmp(&a[ByteSize(type, first)], &b[ByteSize(type, first)],
+                    ByteSize(type, size)) == 0)
+      continue;
+    for (size_t side = 0; side < sides.size(); ++side)
+      ElementNumbers(sides[side].type, sides[side].bytes(), first, size,
+                     chunk[side].data());
+    for (int64_t i = 0; i < size; ++i) {
+      const double g = chunk[0][i];
+      const double x = chunk[1][i];
+      if (all || (g == x ? !SameElement(type, a, b, first + i)
+                         : !(std::isnan(g) && std::isnan(x))))
+        visit(first + i, chunk, i);
+    }
+  }
+}
+
+class Judging {
+ public:
+  Judging(const Expectation& expectation, Findings& findings, ThreadPool* pool)
+      : expectation_(expectation),
+        rule_(expectation.rule),
+        type_(expectation.golden.layout.type()),
+        findings_(findings),
+        result_(findings.comparison),
+        pool_(pool) {}
+
+  absl::Status Run() {
+    sides_ = {findings_.want->ref().stored(), findings_.got->ref().stored()};
+    if (rule_.kind == Rule::kRatio) {
+      NPUREF_RETURN_IF_ERROR(AddSide(expectation_.reference->Exact()));
+      NPUREF_RETURN_IF_ERROR(AddSide(expectation_.reference->Fp32(type_)));
+      MeasureRatios();
+    } else if (rule_.NeedsComputation()) {
+      NPUREF_ASSIGN_OR_RETURN(
+          const Reference::Interval* bounds,
+          expectation_.reference->Bounds(type_, rule_.kind == Rule::kBound));
+      NPUREF_RETURN_IF_ERROR(AddSide(bounds->low.ref()));
+      NPUREF_RETURN_IF_ERROR(AddSide(bounds->high.ref()));
+    }
+    findings_.failed.resize(result_.elements);
+    ForEachDifference(sides_, false,
+                      [&](int64_t index, const Chunk& chunk, int64_t i) {
+                        Count(index, chunk, i);
+                      });
+    const double allowed =
+        rule_.Share() * static_cast<double>(result_.elements);
+    const int64_t outside = rule_.kind == Rule::kTwoCounts
+                                ? std::min(absolute_count_, relative_count_)
+                                : result_.mismatches;
+    result_.passed = !vetoed_ && result_.special_mismatches == 0 &&
+                     static_cast<double>(outside) <= allowed;
+    return absl::OkStatus();
+  }
+
+ private:
+  // Adds this tensor's part of a whole result.
+  absl::Status AddSide(const absl::StatusOr<TensorRef>& whole) {
+    NPUREF_RETURN_IF_ERROR(whole.status());
+    const Shape& shape = expectation_.golden.layout.shape();
+    if (whole->layout.shape() == shape) {
+      sides_.push_back(whole->stored());
+      return absl::OkStatus();
+    }
+    NPUREF_ASSIGN_OR_RETURN(const TensorRef window,
+                            Window(*whole, {expectation_.offset, shape}));
+    NPUREF_ASSIGN_OR_RETURN(Tensor part,
+                            ToPlain(window, window.layout.type(), pool_));
+    sides_.push_back(parts_.emplace_back(std::move(part)).ref().stored());
+    return absl::OkStatus();
+  }
+
+  void MeasureRatios() {
+    double largest[2] = {};
+    double squares[2] = {};
+    ForEachDifference(
+        sides_, true, [&](int64_t, const Chunk& chunk, int64_t i) {
+          const double errors[] = {std::fabs(chunk[1][i] - chunk[2][i]),
+                                   std::fabs(chunk[3][i] - chunk[2][i])};
+          for (int side = 0; side < 2 && std::isfinite(errors[0] + errors[1]);
+               ++side) {
+            largest[side] = std::max(largest[side], errors[side]);
+            squares[side] += errors[side] * errors[side];
+          }
+        });
+    const auto ratio = [](double error, double own) {
+      return error == 0 ? 0 : error / own;
+    };
+    result_.metrics = {
+        {"max_error_ratio", ratio(largest[0], largest[1])},
+        {"rms_error_ratio", std::sqrt(ratio(squares[0], squares[1]))}};
+    ratio_limit_ = rule_.numbers[0] * largest[1];
+    vetoed_ = result_.metrics[1].second > rule_.numbers[0];
+  }
+
+  bool Within(int64_t index, const Chunk& chunk, int64_t i) {
+    const double g = chunk[0][i];
+    const double x = chunk[1][i];
+    switch (rule_.kind) {
+      case Rule::kExact:
+        return false;
+      case Rule::kBound:
+      case Rule::kStatistical:
+        // An end that overflowed to NaN limits nothing.
+        return !(x < chunk[2][i] || x > chunk[3][i]);
+      case Rule::kRatio:
+        return std::fabs(x - chunk[2][i]) <= ratio_limit_;
+      case Rule::kTwoCounts:
+        absolute_count_ += std::fabs(x - g) > rule_.numbers[0] ? 1 : 0;
+        relative_count_ +=
+            std::fabs(x - g) / (std::max(std::fabs(x), std::fabs(g)) + 1e-9) >
+                    rule_.numbers[0]
+                ? 1
+                : 0;
+        break;
+      case Rule::kMsopst:
+        vetoed_ |=
+            !rule_.Accepts(type_, x, g) && rule_.MsopstError(x, g) >= 0.1F;
+        break;
+      default:
+        break;
+    }
+    if (IsInteger(type_) && Bits(type_) == 64 && rule_.kind == Rule::kUlp) {
+      // Float64 does not hold these.
+      const uint64_t gap =
+          LittleEndian(sides_[0].bytes().subspan(8 * index, 8)) -
+          LittleEndian(sides_[1].bytes().subspan(8 * index, 8));
+      return std::fabs(x - g) < 0x1p62 &&
+             static_cast<double>(std::min(gap, -gap)) <= rule_.numbers[0];
+    }
+    return rule_.Accepts(type_, x, g);
+  }
+
+  void Count(int64_t index, const Chunk& chunk, int64_t i) {
+    ++result_.differences;
+    if (std::isfinite(chunk[0][i]) && std::isfinite(chunk[1][i])) {
+      result_.largest_error =
+          std::max(result_.largest_error, std::fabs(chunk[1][i] - chunk[0][i]));
+      if (Within(index, chunk, i)) return;
+    } else {
+      ++result_.special_mismatches;
+    }
+    ++result_.mismatches;
+    findings_.failed[index] = 1;
+    if (result_.first.size() < kListed)
+      result_.first.push_back(
+          findings_.Describe(expectation_.golden.layout, index));
+  }
+
+  const Expectation& expectation_;
+  const Rule& rule_;
+  const DataType type_;
+  Findings& findings_;
+  Comparison& result_;
+  ThreadPool* pool_;
+  // The golden, the device's, and what the rule adds.
+  std::vector<TensorView> sides_;
+  std::deque<Tensor> parts_;
+  // The rule fails the tensor, however few the mismatches are.
+  bool vetoed_ = false;
+  double ratio_limit_ = 0;
+  int64_t absolute_count_ = 0;
+  int64_t relative_count_ = 0;
+};
+
+absl::Status CheckRule(const Expectation& expectation) {
+  const Rule& rule = expectation.rule;
+  const DataType type = expectation.golden.layout.type();
+  if (rule.NeedsComputation() &&
+      !(expectation.reference != nullptr &&
+        expectation.reference->computation().SumsFloats()))
+    return Invalid("rule ", rule.ToString(),
+                   " needs the inputs of a MatMul or Conv2D of floats");
+  if (rule.kind != Rule::kExact && Info(type).kind == TypeKind::kOpaque)
+    return Invalid(Name(type), " can only be compared exactly");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Shape Expectation::WholeCoordinate(int64_t index) const {
+  Shape coordinate = Unravel(index, golden.layout.shape());
+  for (int axis = 0; axis < std::min(offset.size(), coordinate.size()); ++axis)
+    coordinate[axis] += offset[axis];
+  return coordinate;
+}
+
+absl::Status Expectation::CheckFit() const {
+  NPUREF_ASSIGN_OR_RETURN(const Shape shape,
+                          reference->computation().ResultShape());
+  NPUREF_ASSIGN_OR_RETURN(const Layout whole,
+                          Layout::Make(DataType::kUint8, shape));
+  const Shape& own = golden.layout.shape();
+  if (offset.empty() ? own == shape : whole.Slice(offset, own).ok())
+    return absl::OkStatus();
+  return Invalid("the golden's shape is ", ToString(own),
+                 ", but its inputs give ", ToString(shape));
+}
+
+Mismatch Findings::Describe(const Layout& stored, int64_t index) const {
+  const DataType type = stored.type();
+  const auto shown = [&](const Tensor& plain) {
+    return absl::StrCat(ElementValue(type, plain.bytes(), index), " (",
+                        ElementBits(type, plain.bytes(), index), ")");
+  };
+  const Shape coordinate = Unravel(index, stored.shape());
+  const int64_t offset = *stored.Offset(coordinate);
+  Mismatch mismatch = {coordinate, offset * Bits(type) / 8, shown(*want),
+                       shown(*got)};
+  const Shape& storage = stored.storage_shape();
+  if (!LayoutInternals::binding(stored).format.plain() && storage.size() >= 2)
+    mismatch.tile = offset / (storage[storage.size() - 2] * storage.back());
+  return mismatch;
+}
+
+absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
+                               bool with_metrics, ThreadPool* pool) {
+  const DefaultFloatMode float_mode;
+  const TensorRef& golden = expectation.golden;
+  const TensorRef device = {golden.layout, actual};
+  NPUREF_RETURN_IF_ERROR(golden.Check());
+  NPUREF_RETURN_IF_ERROR(device.Check());
+  if (!LayoutInternals::IsWhole(golden.layout))
+    return Invalid("a window cannot be compared; copy it first");
+  Findings findings = {{.layout = golden.layout.ToString(),
+                        .rule = expectation.rule.ToString(),
+                        .elements = ElementCount(golden.layout.shape())}};
+  Comparison& result = findings.comparison;
+  with_metrics |= expectation.rule.kind == Rule::kMetrics;
+  NPUREF_RETURN_IF_ERROR(CheckRule(expectation));
+  if (!with_metrics && expectation.rule.kind != Rule::kRatio &&
+      AsText(golden.bytes) == AsText(actual))
+    return findings;
+
+  NPUREF_ASSIGN_OR_RETURN(findings.want,
+                          ToPlain(golden, golden.layout.type(), pool));
+  NPUREF_ASSIGN_OR_RETURN(findings.got,
+                          ToPlain(device, golden.layout.type(), pool));
+  NPUREF_RETURN_IF_ERROR(Judging(expectation, findings, pool).Run());
+  if (ElementCount(golden.layout.storage_shape()) > result.elements) {
+    const TensorView stored[] = {golden.stored(), device.stored()};
+    ForEachDifference(stored, false, [&](int64_t, const Chunk&, int64_t) {
+      ++result.padding_mismatches;
+    });
+    result.padding_mismatches -= result.differences;
+  }
+  if (with_metrics)
+    std::ranges::copy(MetricsOf(findings.want->ref(), findings.got->ref()),
+                      std::back_inserter(result.metrics));
+  if (expectation.rule.kind == Rule::kMetrics) {
+    for (const std::string& name : OutsideUsualLimits(result.metrics)) {
+      result.passed = false;
+      result.warnings.push_back(name + " is outside its usual limit");
+    }
+  }
+  return findings;
+}
+
+}  // namespace npuref

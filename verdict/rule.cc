@@ -1,0 +1,150 @@
+#include "npuref/verdict/rule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/kernels/cast.h"
+#include "npuref/kernels/float_encoding.h"
+
+namespace npuref {
+namespace {
+
+struct RuleForm {
+  std::string_view name;
+  std::array<std::string_view, 3> keys;
+  std::array<double, 3> defaults;
+};
+
+// In the order of the enumeration.
+constexpr RuleForm kForms[] = {
+    {"exact"},
+    {"ulp", {"limit"}, {1}},
+    {"close", {"rtol", "atol", "share"}, {1e-3, 1e-3, 1e-3}},
+    {"two-counts", {"limit"}, {1e-3}},
+    {"msopst", {"threshold", "share"}, {0.01, 0.05}},
+    {"metrics"},
+    {"bound"},
+    {"statistical"},
+    {"ratio", {"limit"}, {4}}};
+
+// A finite value's place among those of its type, counted from zero.
+int64_t Ordinal(DataType type, double value) {
+  const double size = std::fabs(value);
+  uint64_t code = 0;
+  CastElements({DataType::kFloat64, type},
+               reinterpret_cast<const std::byte*>(&size), 1,
+               reinterpret_cast<std::byte*>(&code));
+  if (type == DataType::kHiFloat8)
+    code = std::ranges::find(kHiFloat8.code_of_ordinal, code) -
+           kHiFloat8.code_of_ordinal.begin();
+  return value < 0 ? -static_cast<int64_t>(code) : static_cast<int64_t>(code);
+}
+
+double Ulps(DataType type, double a, double b) {
+  if (!IsFloat(type)) return std::fabs(a - b);
+  const auto [low, high] = std::minmax({Ordinal(type, a), Ordinal(type, b)});
+  return static_cast<double>(static_cast<uint64_t>(high) -
+                             static_cast<uint64_t>(low));
+}
+
+}  // namespace
+
+absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(text, absl::MaxSplits(absl::ByAnyChar(":="), 1));
+  std::vector<std::string_view> names;
+  for (const RuleForm& form : kForms) names.push_back(form.name);
+  NPUREF_ASSIGN_OR_RETURN(
+      const Kind kind,
+      ParseChoice<Kind>("rule", absl::StripAsciiWhitespace(parts.first),
+                        names));
+  const RuleForm& form = kForms[kind];
+  Rule rule = {kind, form.defaults};
+  size_t place = 0;
+  for (std::string_view item :
+       absl::StrSplit(parts.second, ',', absl::SkipWhitespace())) {
+    if (const size_t equals = item.find('=');
+        equals != std::string_view::npos) {
+      place =
+          std::ranges::find(
+              form.keys, absl::StripAsciiWhitespace(item.substr(0, equals))) -
+          form.keys.begin();
+      item.remove_prefix(equals + 1);
+    }
+    if (place >= form.keys.size() || form.keys[place].empty())
+      return Invalid("rule ", Quoted(text), " is not of the form ",
+                     Rule{kind, form.defaults}.ToString());
+    const bool is_share =
+        form.keys[place] == "share" || kind == kMsopst || kind == kTwoCounts;
+    double& number = rule.numbers[place];
+    if (!absl::SimpleAtod(item, &number) ||
+        !(number >= 0 && number <= (is_share ? 1 : 1e300)))
+      return Invalid("rule ", Quoted(text), ": ", form.keys[place],
+                     " must be a number from 0", is_share ? " to 1" : "");
+    ++place;
+  }
+  return rule;
+}
+
+std::string Rule::ToString() const {
+  const RuleForm& form = kForms[kind];
+  std::string text(form.name);
+  for (size_t i = 0; i < form.keys.size() && !form.keys[i].empty(); ++i)
+    absl::StrAppend(&text, i == 0 ? ":" : ",", form.keys[i], "=", numbers[i]);
+  return text;
+}
+
+float Rule::MsopstError(double actual, double golden) const {
+  const auto x = static_cast<float>(actual);
+  const auto g = static_cast<float>(golden);
+  const auto threshold = static_cast<float>(numbers[0]);
+  const float distance = std::fabs(x - g);
+  if (distance < threshold || threshold == 0) return distance;
+  return distance /
+         (std::max({std::fabs(x), std::fabs(g), 0x1p-14F / threshold}) + 1e-9F);
+}
+
+bool Rule::Accepts(DataType type, double actual, double golden) const {
+  const double distance = std::fabs(actual - golden);
+  switch (kind) {
+    case kUlp:
+      return Ulps(type, actual, golden) <= numbers[0];
+    case kClose:
+      return distance <= numbers[1] + numbers[0] * std::fabs(golden);
+    case kTwoCounts:
+      return distance <= numbers[0] ||
+             distance /
+                     (std::max(std::fabs(actual), std::fabs(golden)) + 1e-9) <=
+                 numbers[0];
+    case kMsopst:
+      return MsopstError(actual, golden) <= static_cast<float>(numbers[0]);
+    case kMetrics:
+      return distance <= 0.05 * std::fabs(golden);
+    default:
+      return distance == 0;
+  }
+}
+
+double Rule::Share() const {
+  switch (kind) {
+    case kClose:
+      return numbers[2];
+    case kTwoCounts:
+      return numbers[0];
+    case kMsopst:
+      return numbers[1];
+    default:
+      return kind == kMetrics ? 1 : 0;
+  }
+}
+
+}  // namespace npuref
