@@ -12,3 +12,9 @@ npuref_binary(
         "@abseil-cpp//absl/strings:str_format",
     ],
 )
+
+# buildifier: disable=native-sh-binary
+sh_binary(
+    name = "compile_commands",
+    srcs = ["compile_commands.sh"],
+)

@@ -77,14 +77,16 @@ find_installer() {
 }
 
 create_environment() {
-  local lock=$1 dir=$2 installer
+  local lock=$1 dir=$2 installer platform=()
+  [[ $lock == */aarch64.txt ]] && platform=(--platform linux-aarch64)
   installer=$(find_installer) || return
   say "installing the packages of ${lock#"$NPUREF_ROOT"/} into $dir (first use only)"
   # Packages unpack beside the environment, so that none that an interrupted
   # run left half written is used again.
   rm -rf "$dir.packages"
   CONDA_PKGS_DIRS=$dir.packages MAMBA_ROOT_PREFIX=$dir.packages "$installer" create \
-    --yes --quiet --prefix "$dir" --override-channels --channel conda-forge --file "$lock" >&2 &&
+    --yes --quiet --prefix "$dir" --override-channels --channel conda-forge --file "$lock" \
+    "${platform[@]}" >&2 &&
     rm -rf "$dir.packages"
 }
 
@@ -92,7 +94,8 @@ create_environment() {
 environment() {
   local lock=$NPUREF_ROOT/tools/locks/$1.txt dir
   [[ $(uname -sm) == "Linux x86_64" ]] ||
-    die "the locked tools are for Linux x86_64, and this host is $(uname -sm)"
+    die "this host is $(uname -sm), and tools/locks has Bazel, clang, GoogleTest and Google" \
+      "Benchmark for Linux x86_64 only. For Linux aarch64, cross-compile there: see docs/building.md"
   dir=$NPUREF_CACHE/$1-$(sha256sum <"$lock" | cut -c1-12)
   install_once "$dir" create_environment "$lock" "$dir"
   echo "$dir"
