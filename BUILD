@@ -10,7 +10,10 @@ LAYERS = [
     "serialization",
     "ops",
     "golden",
+    "embedded",
+    "selftest",
     "cli",
+    "capi",
 ]
 
 [

@@ -7,16 +7,20 @@ npuref_library(
         exclude = ["main.cc"],
     ),
     hdrs = glob(["*.h"]),
+    visibility = ["//:above_cli"],
     deps = [
         "//base",
         "//base:core",
+        "//embedded:freeze",
         "//golden",
         "//layout",
         "//ops",
+        "//selftest",
         "//serialization",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
+        "@cli11",
         "@nlohmann_json//:json",
     ],
 )
@@ -27,9 +31,6 @@ npuref_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
-        "//base",
-        "//layout",
         "@abseil-cpp//absl/strings",
-        "@cli11",
     ],
 )

@@ -1,5 +1,5 @@
 // A command is data: its flags, and a function from their values to a report.
-// Only main.cc knows the library that parses them.
+// Only command_line.cc knows the library that parses them.
 
 #ifndef NPUREF_CLI_COMMAND_H_
 #define NPUREF_CLI_COMMAND_H_
@@ -93,6 +93,7 @@ struct Command {
   absl::StatusOr<Report> (*run)(Arguments& arguments);
 };
 
+std::vector<Command> HostCommands();
 std::vector<Command> FileCommands();
 std::vector<Command> LayoutCommands();
 std::vector<Command> MatMulCommands();

@@ -2,7 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_test")
 
 filegroup(
     name = "cases",
-    srcs = glob(["*.json"]),
+    srcs = glob(["*.json"]) + ["//examples/embedded:plan.h"],
     visibility = ["//tests:__subpackages__"],
 )
 

@@ -16,18 +16,38 @@ SIMD_SOURCES = [
     "transpose.cc",
 ]
 
+SOURCES = SIMD_SOURCES + [
+    "dot.cc",
+    "step.cc",
+]
+
 npuref_core_library(
     name = "kernels",
-    srcs = SIMD_SOURCES + [
-        "dot.cc",
-        "step.cc",
-        "targets.cc",
-    ],
+    srcs = SOURCES + ["targets.cc"],
     hdrs = glob(["*.h"]),
     linkstatic = True,
     textual_hdrs = SIMD_SOURCES,
     deps = [
         "//base:core",
+        "@highway//:hwy",
+    ],
+)
+
+# For code that leaves the choice between these two libraries to its users.
+npuref_core_library(
+    name = "headers",
+    hdrs = glob(["*.h"]),
+    deps = ["//base:core"],
+)
+
+# The kernels for the compiler's baseline target alone, with no choice at run time.
+npuref_core_library(
+    name = "static_dispatch",
+    srcs = SOURCES,
+    linkstatic = True,
+    local_defines = ["HWY_COMPILE_ONLY_STATIC"],
+    deps = [
+        ":headers",
         "@highway//:hwy",
     ],
 )

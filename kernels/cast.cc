@@ -4,6 +4,8 @@
 // (float64 or int64 on the way to a narrow float) it rounds to odd, which
 // leaves the final rounding as if it were the only one.
 
+#define NPUREF_WITH_SVE
+
 #include "npuref/kernels/cast.h"
 
 #include <algorithm>
@@ -64,8 +66,12 @@ HWY_INLINE void Map(const void* src, int64_t count, void* dst,
       return change(d, hn::PromoteTo(d, loaded));
     }
   };
+  // On SVE the type of a vector does not say how many lanes it has.
   const auto store = [&](int64_t i, auto v) HWY_ATTR {
-    const hn::Repartition<uint8_t, hn::DFromV<decltype(v)>> bytes;
+    const std::conditional_t<
+        (2 * sizeof(To) >= sizeof(Work)), hn::Repartition<uint8_t, Tag<Work>>,
+        hn::Repartition<uint8_t, hn::Rebind<To, Tag<Work>>>>
+        bytes;
     hn::StoreU(hn::BitCast(bytes, v), bytes,
                static_cast<uint8_t*>(dst) + i * sizeof(To));
   };

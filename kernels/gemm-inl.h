@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "hwy/cache_control.h"
 #include "hwy/highway.h"
@@ -22,8 +23,9 @@ namespace npuref::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // A register tile of sums leaves four registers, or eight, for the operands.
+// NEON and SVE have panels of one width, so their kernels can be mixed.
 inline constexpr int kTileVectors =
-    HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
+    HWY_MAX_BYTES >= 64 || (HWY_ARCH_ARM_A64 && HWY_MAX_BYTES == 16) ? 4 : 2;
 inline constexpr int64_t kFloatLanes = HWY_MAX_BYTES / 4;
 inline constexpr int64_t kPanel = kTileVectors * kFloatLanes;
 
@@ -54,8 +56,15 @@ struct RegisterTile {
     NPUREF_UNROLL
     for (int row = 0; row < kRows; ++row) {
       NPUREF_UNROLL
-      for (int j = 0; j < kTileVectors; ++j)
+      for (int j = 0; j < kTileVectors; ++j) {
+#if HWY_TARGET_IS_SVE
+        V sum = hn::LoadU(D(), sums[row * kTileVectors + j]);
+        visit(sum, row, j * kLanes);
+        hn::StoreU(sum, D(), sums[row * kTileVectors + j]);
+#else
         visit(sums[row][j], row, j * kLanes);
+#endif
+      }
     }
   }
 
@@ -80,6 +89,33 @@ struct RegisterTile {
     return hn::Set(D(), value);
   }
 
+#if HWY_TARGET_IS_SVE
+  // SVE has no arrays of vectors. The sums wait in memory, and are a pack of
+  // arguments while the loop runs.
+  template <typename Step, int... kIndex, typename... Sum>
+  HWY_INLINE void AccumulatePack(const T* a, int64_t a_pitch, const T* b,
+                                 int64_t depth, const Step& step,
+                                 std::integer_sequence<int, kIndex...>,
+                                 Sum... sum) {
+    for (int64_t k = 0; k < depth; ++k, b += kPanel) {
+      ((sum = step(Broadcast(a[kIndex / kTileVectors * a_pitch + k]),
+                   hn::LoadU(D(), b + kIndex % kTileVectors * kLanes), sum)),
+       ...);
+    }
+    (hn::StoreU(sum, D(), sums[kIndex]), ...);
+  }
+
+  template <typename Step>
+  HWY_INLINE void Accumulate(const T* a, int64_t a_pitch, const T* b,
+                             int64_t depth, const Step& step) {
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...> all) HWY_ATTR {
+      AccumulatePack(a, a_pitch, b, depth, step, all,
+                     hn::LoadU(D(), sums[kIndex])...);
+    }(std::make_integer_sequence<int, kRows * kTileVectors>());
+  }
+
+  T sums[kRows * kTileVectors][kLanes] = {};
+#else
   // For k rising, sum = step(a[row][k], b[k][column], sum).
   template <typename Step>
   HWY_INLINE void Accumulate(const T* a, int64_t a_pitch, const T* b,
@@ -101,6 +137,7 @@ struct RegisterTile {
   }
 
   V sums[kRows][kTileVectors];
+#endif
 };
 
 // The smallest and the largest binary exponent among nonzero floats. Subnormals

@@ -3,6 +3,8 @@
 // tile sums runs as long as its operands' exponents allow, and adds them to a
 // pair of float64 by error-free steps.
 
+#define NPUREF_WITH_SVE
+
 #include <cmath>
 
 #include "npuref/kernels/gemm.h"

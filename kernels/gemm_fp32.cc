@@ -1,5 +1,7 @@
 // The fp32 unit: one fused multiply-add for each k.
 
+#define NPUREF_WITH_SVE
+
 #include <cmath>
 
 #include "npuref/kernels/gemm.h"

@@ -1,6 +1,8 @@
 // The int32 unit. A wrapping sum is the same in any order, so the operands are
 // prepared as pairs of int16, and each instruction takes two k.
 
+#define NPUREF_WITH_SVE
+
 #include "npuref/kernels/gemm.h"
 #include "npuref/kernels/targets.h"
 

@@ -1,3 +1,5 @@
+#define NPUREF_WITH_SVE
+
 #include "npuref/kernels/nibbles.h"
 
 #include <algorithm>

@@ -42,48 +42,48 @@ class Rounder {
   explicit Rounder(CastOptions options) : options_(options) {}
 
   HWY_INLINE V ToFloat(V x, const FloatEncoding& to) const {
-    const Parts parts = Split(x);
+    const Parts parts = {x};
     // Below the target's normal range the last place stops falling.
     const V lowest = Of(kWide.bias - to.bias + 1);
-    const V normal = hn::Max(parts.exponent, lowest);
+    const V normal = hn::Max(parts.exponent(), lowest);
     const V shift = hn::Add(Of(kFraction - to.fraction_bits),
-                            hn::Sub(normal, parts.exponent));
+                            hn::Sub(normal, parts.exponent()));
     // The leading 1, and a carry out of the fraction, add to the exponent.
     V code =
         hn::Add(hn::ShiftLeftSame(hn::Sub(normal, lowest), to.fraction_bits),
-                ShiftRounded(parts.significand, shift, parts.negative));
+                ShiftRounded(parts.significand(), shift, parts.negative()));
     const bool saturate = to.nan == 0 || (options_.saturate && to.bits < 32);
     code = Overflow(code, parts, saturate, to.largest, to.infinity);
     const V sign =
-        hn::IfThenElseZero(parts.negative, Of(T{1} << (to.bits - 1)));
-    if (saturate) return hn::IfThenZeroElse(parts.nan, hn::Or(code, sign));
-    return hn::Or(hn::IfThenElse(parts.nan, Of(to.nan), code), sign);
+        hn::IfThenElseZero(parts.negative(), Of(T{1} << (to.bits - 1)));
+    if (saturate) return hn::IfThenZeroElse(parts.nan(), hn::Or(code, sign));
+    return hn::Or(hn::IfThenElse(parts.nan(), Of(to.nan), code), sign);
   }
 
   // The code is the exponent alone. There is no zero and no sign.
   HWY_INLINE V ToE8M0(V x) const {
-    const Parts parts = Split(x);
+    const Parts parts = {x};
     // 2^-127, the smallest value, is a subnormal with half the leading 1.
     constexpr T kHalf = T{1} << (kFraction - 1);
     const V subnormal = hn::ShiftLeft<1>(
-        hn::Sub(hn::Max(parts.magnitude, Of(kHalf)), Of(kHalf)));
-    const V position = hn::Min(parts.magnitude, subnormal);
+        hn::Sub(hn::Max(parts.magnitude(), Of(kHalf)), Of(kHalf)));
+    const V position = hn::Min(parts.magnitude(), subnormal);
     // The significand is always 1, which is odd: a tie rounds up, and rounding
     // to odd truncates.
     const V fraction = hn::Or(hn::And(position, Of(kOne - 1)), Of(kOne));
     V code = hn::Add(hn::Sub(hn::ShiftRight<kFraction>(position), Of(1)),
-                     ShiftRounded(fraction, Of(kFraction), parts.negative));
+                     ShiftRounded(fraction, Of(kFraction), parts.negative()));
     code = Overflow(code, parts, options_.saturate, 0xFE, 0xFF);
-    const M undefined = hn::Or(hn::Or(parts.nan, parts.negative),
-                               hn::Eq(parts.magnitude, Of(0)));
+    const M undefined = hn::Or(hn::Or(parts.nan(), parts.negative()),
+                               hn::Eq(parts.magnitude(), Of(0)));
     return hn::IfThenElse(undefined, Of(options_.saturate ? 0 : 0xFF), code);
   }
 
   HWY_INLINE V ToHiFloat8(V x) const {
-    const Parts parts = Split(x);
+    const Parts parts = {x};
     // The ordinal, with 23 bits of fraction, is linear within each range.
-    const V magnitude = hn::Min(parts.magnitude, Of((127 + 16) << kFraction));
-    V position = parts.significand;
+    const V magnitude = hn::Min(parts.magnitude(), Of((127 + 16) << kFraction));
+    V position = parts.significand();
     for (const HiFloat8::Range& range : HiFloat8::kRanges) {
       const V start = Of((range.exponent + 127) << kFraction);
       const V inside = hn::Add(
@@ -92,38 +92,39 @@ class Rounder {
       position = hn::IfThenElse(hn::Lt(magnitude, start), position, inside);
     }
     const V lowest = Of(HiFloat8::kRanges[0].exponent + 127);
-    const V below = hn::Sub(hn::Max(parts.exponent, lowest), parts.exponent);
+    const V below =
+        hn::Sub(hn::Max(parts.exponent(), lowest), parts.exponent());
     V ordinal =
-        ShiftRounded(position, hn::Add(below, Of(kFraction)), parts.negative);
+        ShiftRounded(position, hn::Add(below, Of(kFraction)), parts.negative());
     ordinal = Overflow(ordinal, parts, options_.saturate, 126, 127);
     const V code =
         hn::GatherIndex(D(), kHiFloat8.code_of_ordinal.data(),
                         hn::BitCast(hn::RebindToSigned<D>(), ordinal));
-    const M has_sign = hn::And(parts.negative, hn::Ne(code, Of(0)));
-    return hn::IfThenElse(parts.nan,
+    const M has_sign = hn::And(parts.negative(), hn::Ne(code, Of(0)));
+    return hn::IfThenElse(parts.nan(),
                           Of(options_.saturate ? 0 : HiFloat8::kNanCode),
                           hn::Or(code, hn::IfThenElseZero(has_sign, Of(0x80))));
   }
 
   // Gives two's complement. The type must be no wider than a lane.
   HWY_INLINE V ToInteger(V x, const IntegerRange& range) const {
-    const Parts parts = Split(x);
+    const Parts parts = {x};
     const V whole = Of(kWide.bias + kFraction);  // Where the last place is 1.
-    const V up = hn::Sub(hn::Max(parts.exponent, whole), whole);
-    const V down = hn::Sub(whole, hn::Min(parts.exponent, whole));
-    V size = ShiftRounded(hn::ShiftLeft<1>(parts.significand),
-                          hn::Add(down, Of(1)), parts.negative);
+    const V up = hn::Sub(hn::Max(parts.exponent(), whole), whole);
+    const V down = hn::Sub(whole, hn::Min(parts.exponent(), whole));
+    V size = ShiftRounded(hn::ShiftLeft<1>(parts.significand()),
+                          hn::Add(down, Of(1)), parts.negative());
     size = hn::IfThenElseZero(hn::Lt(up, Of(kWide.bits)),
                               hn::Shl(size, hn::And(up, Of(kWide.bits - 1))));
     const V limit =
-        hn::IfThenElse(parts.negative, Of(range.below), Of(range.above));
+        hn::IfThenElse(parts.negative(), Of(range.below), Of(range.above));
     const M clamp =
         options_.saturate
             ? hn::Or(hn::Gt(size, limit),
-                     hn::Ge(parts.exponent, Of(kWide.bias + kWide.bits)))
-            : parts.infinite;
-    size = hn::IfThenZeroElse(parts.nan, hn::IfThenElse(clamp, limit, size));
-    return hn::IfThenElse(parts.negative, hn::Sub(Of(0), size), size);
+                     hn::Ge(parts.exponent(), Of(kWide.bias + kWide.bits)))
+            : parts.infinite();
+    size = hn::IfThenZeroElse(parts.nan(), hn::IfThenElse(clamp, limit, size));
+    return hn::IfThenElse(parts.negative(), hn::Sub(Of(0), size), size);
   }
 
   // value / 2^shift for a magnitude below 2^(lane bits - 1), and shift >= 1.
@@ -154,29 +155,30 @@ class Rounder {
   static constexpr int kFraction = kWide.fraction_bits;
   static constexpr T kOne = T{1} << kFraction;
 
+  // Functions rather than members, which SVE's vectors cannot be. The compiler
+  // computes each once.
   struct Parts {
-    V magnitude;
-    V exponent;     // Biased; 1 for a subnormal.
-    V significand;  // With its leading 1.
-    M negative;
-    M infinite;
-    M nan;
+    HWY_INLINE V magnitude() const { return hn::And(x, Of(~T{0} >> 1)); }
+    // Biased; 1 for a subnormal.
+    HWY_INLINE V exponent() const {
+      return hn::Max(hn::ShiftRight<kFraction>(magnitude()), Of(1));
+    }
+    // With its leading 1.
+    HWY_INLINE V significand() const {
+      return hn::Sub(magnitude(),
+                     hn::ShiftLeft<kFraction>(hn::Sub(exponent(), Of(1))));
+    }
+    HWY_INLINE M negative() const { return hn::Ne(x, magnitude()); }
+    HWY_INLINE M infinite() const {
+      return hn::Eq(magnitude(), Of(kWide.infinity));
+    }
+    HWY_INLINE M nan() const { return hn::Gt(magnitude(), Of(kWide.infinity)); }
+
+    const V& x;
   };
 
   static HWY_INLINE V Of(uint64_t value) {
     return hn::Set(D(), static_cast<T>(value));
-  }
-
-  static HWY_INLINE Parts Split(V x) {
-    const V magnitude = hn::And(x, Of(~T{0} >> 1));
-    const V exponent = hn::Max(hn::ShiftRight<kFraction>(magnitude), Of(1));
-    return {
-        magnitude,
-        exponent,
-        hn::Sub(magnitude, hn::ShiftLeft<kFraction>(hn::Sub(exponent, Of(1)))),
-        hn::Ne(x, magnitude),
-        hn::Eq(magnitude, Of(kWide.infinity)),
-        hn::Gt(magnitude, Of(kWide.infinity))};
   }
 
   // Where the mode lets a magnitude round up past the largest finite value.
@@ -197,7 +199,7 @@ class Rounder {
   HWY_INLINE V Overflow(V code, const Parts& parts, bool saturate,
                         uint64_t largest, uint64_t infinity) const {
     if (saturate) return hn::Min(code, Of(largest));
-    const M grows = hn::Or(MayGrow(parts.negative), parts.infinite);
+    const M grows = hn::Or(MayGrow(parts.negative()), parts.infinite());
     return hn::Min(code, hn::IfThenElse(grows, Of(infinity), Of(largest)));
   }
 

@@ -1,3 +1,4 @@
+#define NPUREF_WITH_SVE
 #include "npuref/kernels/targets.h"
 
 #include "hwy/highway.h"
@@ -30,6 +31,8 @@ int64_t CurrentTarget() {
   return targets & -targets;
 }
 
-const char* TargetName(int64_t target) { return hwy::TargetName(target); }
+const char* TargetName(int64_t target) {
+  return target == HWY_NEON_WITHOUT_AES ? "NEON" : hwy::TargetName(target);
+}
 
 }  // namespace npuref

@@ -7,10 +7,18 @@
 #include <cstdint>
 
 // Each target costs build time and code size, so only those stay that differ
-// for us: the baseline, AVX2, AVX-512, and AVX-512 with integer dot products.
+// for us: the baseline, AVX2, AVX-512, and AVX-512 with integer dot products;
+// on Arm, the baseline and SVE at 256 bits. SVE's vectors can be neither
+// members nor items of arrays, so a file gets that target only if it first
+// defines NPUREF_WITH_SVE. The others run their NEON code there.
+#ifdef NPUREF_WITH_SVE
+#define NPUREF_DISABLED_SVE (HWY_SVE | HWY_SVE2 | HWY_SVE2_128)
+#else
+#define NPUREF_DISABLED_SVE HWY_ALL_SVE
+#endif
 #define HWY_DISABLED_TARGETS                                           \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | \
-   HWY_ALL_SVE)
+   HWY_NEON | HWY_NEON_BF16 | NPUREF_DISABLED_SVE)
 
 #define NPUREF_UNROLL _Pragma("clang loop unroll(full)")
 

@@ -32,6 +32,9 @@ class Plan {
   absl::Status Run(Bytes src, MutableBytes dst,
                    ThreadPool* pool = nullptr) const;
 
+  int64_t src_bytes() const { return src_bytes_; }
+  int64_t dst_bytes() const { return dst_bytes_; }
+
   // Each step with its kernel and loops, for people to read.
   std::string Explain() const;
 
@@ -39,6 +42,7 @@ class Plan {
   const Program& program() const { return *program_; }
 
  private:
+  friend struct StridedLayout;
   Plan() = default;
 
   std::shared_ptr<const Program> program_;

@@ -1,6 +1,7 @@
 #include "npuref/serialization/checksum.h"
 
 #include "absl/strings/str_cat.h"
+#define XXH_INLINE_ALL
 #include "xxhash.h"
 
 namespace npuref {

@@ -18,3 +18,11 @@ sh_binary(
     name = "compile_commands",
     srcs = ["compile_commands.sh"],
 )
+
+platform(
+    name = "aarch64",
+    constraint_values = [
+        "@platforms//cpu:aarch64",
+        "@platforms//os:linux",
+    ],
+)

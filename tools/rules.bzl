@@ -22,7 +22,10 @@ def npuref_library(name, copts = [], **kwargs):
 
 def npuref_core_library(name, **kwargs):
     """A part of the embedded core: no heap, exceptions, threads or Abseil."""
-    npuref_library(name = name, copts = ["-fno-exceptions", "-fno-rtti"], **kwargs)
+
+    # tools/footprint.py reads the sizes of the stack frames.
+    copts = ["-fno-exceptions", "-fno-rtti", "-fstack-size-section"]
+    npuref_library(name = name, copts = copts, **kwargs)
 
 def npuref_binary(name, **kwargs):
     cc_binary(name = name, copts = _COPTS, **kwargs)

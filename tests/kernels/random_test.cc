@@ -1,30 +1,14 @@
 #include "npuref/kernels/random.h"
 
-#include <array>
 #include <bit>
 
+#include "npuref/tests/oracle/random.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {
 namespace {
 
 NPUREF_SUITE_ON_EVERY_TARGET(RandomTest);
-
-std::array<uint32_t, 4> PlainPhilox(uint64_t key, uint64_t counter) {
-  std::array<uint32_t, 4> x = {static_cast<uint32_t>(counter),
-                               static_cast<uint32_t>(counter >> 32), 0, 0};
-  auto low = static_cast<uint32_t>(key);
-  auto high = static_cast<uint32_t>(key >> 32);
-  for (int round = 0; round < 10;
-       ++round, low += 0x9E3779B9, high += 0xBB67AE85) {
-    const uint64_t p = uint64_t{0xD2511F53} * x[0];
-    const uint64_t q = uint64_t{0xCD9E8D57} * x[2];
-    x = {static_cast<uint32_t>(q >> 32) ^ x[1] ^ low, static_cast<uint32_t>(q),
-         static_cast<uint32_t>(p >> 32) ^ x[3] ^ high,
-         static_cast<uint32_t>(p)};
-  }
-  return x;
-}
 
 TEST_P(RandomTest, GivesPhiloxsPublishedAnswerForZero) {
   std::vector<uint32_t> words(kRandomGroup);
@@ -44,7 +28,7 @@ TEST_P(RandomTest, AnyWordDependsOnItsKeyAndIndexAlone) {
     std::vector<uint32_t> floats = words;
     WordsToUniform(-0.3F, 1.7F, std::ssize(floats), floats.data());
     for (int64_t i = 0; i < std::ssize(words); ++i) {
-      ASSERT_EQ(words[i], PlainPhilox(key, (first + i) / 4)[i % 4]);
+      ASSERT_EQ(words[i], oracle::Philox(key, (first + i) / 4)[i % 4]);
       ASSERT_EQ(std::bit_cast<float>(floats[i]),
                 -0.3F + 1.7F * (static_cast<float>(words[i] >> 8) / 0x1p24F));
     }

@@ -2,10 +2,15 @@ load("//tools:rules.bzl", "npuref_library")
 
 npuref_library(
     name = "oracle",
-    testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    # On aarch64, clang stops _BitInt at 128 bits unless it is told otherwise.
+    copts = [
+        "-Xclang",
+        "-fexperimental-max-bitint-width=1024",
+    ],
     visibility = [
+        "//selftest:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -1,0 +1,120 @@
+/* The C ABI of npuref. docs/c.md has the options and an example.
+ *
+ * A call that fails returns its status, leaves its outputs as they were, and
+ * sets npuref_last_error(). Nothing aborts or throws. Handles never change once
+ * made, so threads may share them. `options` is the text of a JSON object, or
+ * NULL. `threads` is the most to use, or 0 for one for each core; no result
+ * depends on it. */
+
+#ifndef NPUREF_CAPI_C_API_H_
+#define NPUREF_CAPI_C_API_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes only if a program built with an earlier header would break. */
+#define NPUREF_ABI_VERSION 1
+
+typedef enum npuref_status {
+  NPUREF_OK = 0,
+  NPUREF_INVALID_ARGUMENT = 1,
+  NPUREF_NOT_FOUND = 2,
+  NPUREF_DAMAGED_FILE = 3,
+  /* Memory, disk space or a quota. */
+  NPUREF_EXHAUSTED = 4,
+  /* Any other refusal of the operating system. */
+  NPUREF_SYSTEM_ERROR = 5,
+  NPUREF_INTERNAL_ERROR = 6
+} npuref_status;
+
+int npuref_abi_version(void);
+/* Such as "0.1.0". */
+const char* npuref_version(void);
+/* The cause of this thread's last failure. It lasts until the next one. */
+const char* npuref_last_error(void);
+
+/* A change of storage format, and perhaps of type. Make it once, run it often.
+ */
+typedef struct npuref_plan npuref_plan;
+
+/* `shape` is logical, in the axis order of `from` if that is a plain format,
+ * else of `to`, else of the option "origin_format". */
+npuref_status npuref_plan_create(const char* dtype, const int64_t* shape,
+                                 size_t rank, const char* from, const char* to,
+                                 const char* options, npuref_plan** plan);
+size_t npuref_plan_src_bytes(const npuref_plan* plan);
+size_t npuref_plan_dst_bytes(const npuref_plan* plan);
+/* The buffers must have just those sizes, and must not overlap. */
+npuref_status npuref_plan_run(const npuref_plan* plan, const void* src,
+                              size_t src_bytes, void* dst, size_t dst_bytes,
+                              int threads);
+/* JSON: "src" and "dst", as of a tensor, and "steps", for people to read. */
+const char* npuref_plan_describe(const npuref_plan* plan);
+void npuref_plan_destroy(npuref_plan* plan);
+
+/* A stored tensor. */
+typedef struct npuref_tensor npuref_tensor;
+
+typedef struct npuref_named_tensor {
+  const char* name;
+  const npuref_tensor* tensor;
+} npuref_named_tensor;
+
+/* Borrows `data`, which must outlive the handle. `shape` is logical. */
+npuref_status npuref_tensor_wrap(const char* dtype, const int64_t* shape,
+                                 size_t rank, const char* format,
+                                 const char* options, const void* data,
+                                 size_t bytes, npuref_tensor** tensor);
+/* Maps "FILE" or "FILE:NAME". Its data must not be written to. */
+npuref_status npuref_tensor_read(const char* path, const char* options,
+                                 npuref_tensor** tensor);
+/* Writes the stored arrays to a file of the kind that its extension names,
+ * whole or not at all. */
+npuref_status npuref_tensor_write(const char* path,
+                                  const npuref_named_tensor* tensors,
+                                  size_t count);
+const void* npuref_tensor_data(const npuref_tensor* tensor);
+size_t npuref_tensor_bytes(const npuref_tensor* tensor);
+/* JSON: "dtype", "shape", "format", "origin_format", "storage_shape", "bytes".
+ */
+const char* npuref_tensor_describe(const npuref_tensor* tensor);
+void npuref_tensor_destroy(npuref_tensor* tensor);
+
+/* The inputs are "a" and "b", and any of "bias", "scale", "offset",
+ * "token_scale", "a_scale", "b_scale" and "b_offset". */
+npuref_status npuref_matmul(const npuref_named_tensor* inputs, size_t count,
+                            const char* options, int threads,
+                            npuref_tensor** result);
+/* The inputs are "x" and "filter", and perhaps "bias". */
+npuref_status npuref_conv2d(const npuref_named_tensor* inputs, size_t count,
+                            const char* options, int threads,
+                            npuref_tensor** result);
+
+/* What a job found. A failed comparison is a report, and no error. */
+typedef struct npuref_report npuref_report;
+
+/* Compares a device's bytes with a golden tensor that is stored likewise. */
+npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
+                             size_t bytes, const char* options, int threads,
+                             npuref_report** report);
+/* Runs a command of the command line, such as {"golden", "case.json", "out"},
+ * in this process. It prints nothing. */
+npuref_status npuref_command(const char* const* words, size_t count,
+                             npuref_report** report);
+int npuref_report_passed(const npuref_report* report);
+const char* npuref_report_text(const npuref_report* report);
+const char* npuref_report_json(const npuref_report* report);
+void npuref_report_destroy(npuref_report* report);
+
+/* Texts and data that a handle gives last as long as it does. A null handle
+ * gives 0 or NULL, and may be destroyed. */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* NPUREF_CAPI_C_API_H_ */

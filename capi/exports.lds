@@ -1,0 +1,6 @@
+NPUREF_1 {
+  global:
+    npuref_*;
+  local:
+    *;
+};

@@ -1,0 +1,67 @@
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/capi/boundary.h"
+#include "npuref/cli/command_line.h"
+#include "npuref/golden/compare.h"
+
+struct npuref_report {
+  npuref::Report report;
+};
+
+namespace npuref::capi {
+namespace {
+
+absl::StatusOr<Report> CompareBytes(const TensorRef& golden, const void* actual,
+                                    size_t size, const char* text,
+                                    int threads) {
+  NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
+  NPUREF_ASSIGN_OR_RETURN(const Bytes bytes, BytesAt(actual, size));
+  NPUREF_RETURN_IF_ERROR(ParseOptions(text, {}).status());
+  ThreadPool pool(threads);
+  NPUREF_ASSIGN_OR_RETURN(const Comparison result,
+                          Compare(golden, bytes, &pool));
+  return Report(
+      {{"passed", result.mismatches == 0}, {"mismatches", result.mismatches}},
+      absl::StrCat(result.mismatches, " of ", result.elements,
+                   " elements differ"),
+      result.mismatches == 0);
+}
+
+}  // namespace
+}  // namespace npuref::capi
+
+namespace capi = npuref::capi;
+
+npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
+                             size_t bytes, const char* options, int threads,
+                             npuref_report** report) {
+  return capi::Guarded({{"golden", golden}, {"report", report}}, [&] {
+    const auto result =
+        capi::CompareBytes(golden->shared.ref, actual, bytes, options, threads);
+    if (result.ok()) *report = new npuref_report{*result};
+    return result.status();
+  });
+}
+
+npuref_status npuref_command(const char* const* words, size_t count,
+                             npuref_report** report) {
+  return capi::Guarded({{"words", words}, {"report", report}}, [&] {
+    const auto result = npuref::RunCommandLine({words, count});
+    if (result.ok()) *report = new npuref_report{result->report};
+    return result.status();
+  });
+}
+
+int npuref_report_passed(const npuref_report* report) {
+  return report != nullptr && report->report.passed ? 1 : 0;
+}
+
+const char* npuref_report_text(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->report.text.c_str();
+}
+
+const char* npuref_report_json(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->report.json.c_str();
+}
+
+void npuref_report_destroy(npuref_report* report) { delete report; }

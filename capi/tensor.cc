@@ -1,0 +1,100 @@
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/capi/boundary.h"
+
+namespace npuref::capi {
+namespace {
+
+absl::StatusOr<Layout> MakeLayout(const char* dtype, const int64_t* shape,
+                                  size_t rank, const char* format,
+                                  const char* text) {
+  NPUREF_ASSIGN_OR_RETURN(const DataType type, ParseDataType(dtype));
+  NPUREF_ASSIGN_OR_RETURN(const Shape extents, ShapeOf(shape, rank));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField options,
+                          ParseOptions(text, FormatOptionKeys()));
+  Storage storage = ReadStorage(options);
+  NPUREF_RETURN_IF_ERROR(options.status());
+  storage.format = format;
+  return Layout::Make(type, extents, storage);
+}
+
+absl::StatusOr<SharedTensor> Read(const char* path, const char* text) {
+  NPUREF_ASSIGN_OR_RETURN(
+      const JsonField options,
+      ParseOptions(text, FormatOptionKeys({"dtype", "shape", "format"})));
+  ArrayHints hints;
+  if (const JsonField type = options["dtype"]) hints.type = type.Type();
+  if (const JsonField shape = options["shape"]) hints.shape = shape.List();
+  const Storage storage = ReadStorage(options);
+  NPUREF_RETURN_IF_ERROR(options.status());
+  return ReadTensor(path, hints, storage);
+}
+
+absl::Status Write(const char* path,
+                   std::span<const npuref_named_tensor> tensors) {
+  NPUREF_RETURN_IF_ERROR(ByName(tensors.data(), tensors.size()).status());
+  const auto stored = [&](size_t i) {
+    return tensors[i].tensor->shared.ref.stored();
+  };
+  if (tensors.size() == 1) return WriteArray(path, stored(0), tensors[0].name);
+  std::vector<ArrayInfo> arrays;
+  for (size_t i = 0; i < tensors.size(); ++i)
+    arrays.push_back({tensors[i].name, stored(i).type, stored(i).shape});
+  return WriteArrays(path, arrays, [&](size_t i) -> absl::StatusOr<Array> {
+    return Array{stored(i)};
+  });
+}
+
+}  // namespace
+}  // namespace npuref::capi
+
+namespace capi = npuref::capi;
+
+npuref_status npuref_tensor_wrap(const char* dtype, const int64_t* shape,
+                                 size_t rank, const char* format,
+                                 const char* options, const void* data,
+                                 size_t bytes, npuref_tensor** tensor) {
+  return capi::Guarded(
+      {{"dtype", dtype}, {"format", format}, {"tensor", tensor}},
+      [&]() -> absl::Status {
+        NPUREF_ASSIGN_OR_RETURN(
+            const npuref::Layout layout,
+            capi::MakeLayout(dtype, shape, rank, format, options));
+        NPUREF_ASSIGN_OR_RETURN(const npuref::Bytes stored,
+                                capi::BytesAt(data, bytes));
+        const npuref::TensorRef ref = {layout, stored};
+        NPUREF_RETURN_IF_ERROR(ref.Check());
+        *tensor = capi::NewTensor({ref});
+        return absl::OkStatus();
+      });
+}
+
+npuref_status npuref_tensor_read(const char* path, const char* options,
+                                 npuref_tensor** tensor) {
+  return capi::Guarded({{"path", path}, {"tensor", tensor}}, [&] {
+    const auto read = capi::Read(path, options);
+    if (read.ok()) *tensor = capi::NewTensor(*read);
+    return read.status();
+  });
+}
+
+npuref_status npuref_tensor_write(const char* path,
+                                  const npuref_named_tensor* tensors,
+                                  size_t count) {
+  return capi::Guarded({{"path", path}, {"tensors", tensors}},
+                       [&] { return capi::Write(path, {tensors, count}); });
+}
+
+const void* npuref_tensor_data(const npuref_tensor* tensor) {
+  return tensor == nullptr ? nullptr : tensor->shared.ref.bytes.data();
+}
+
+size_t npuref_tensor_bytes(const npuref_tensor* tensor) {
+  return tensor == nullptr ? 0 : tensor->shared.ref.bytes.size();
+}
+
+const char* npuref_tensor_describe(const npuref_tensor* tensor) {
+  return tensor == nullptr ? nullptr : tensor->description.c_str();
+}
+
+void npuref_tensor_destroy(npuref_tensor* tensor) { delete tensor; }

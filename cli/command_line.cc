@@ -1,0 +1,123 @@
+#include "npuref/cli/command_line.h"
+
+#include <algorithm>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/str_split.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/text.h"
+#include "npuref/base/version.h"
+#include "npuref/layout/simd.h"
+
+namespace npuref {
+namespace {
+
+Flags CommonFlags() {
+  return {{"--json", "", "Print one JSON object"},
+          {"--threads", "N", "Threads to use; by default one for each core"},
+          {"--target", "NAME", "Force a SIMD target that `npuref info` lists"}};
+}
+
+CLI::App* Declare(const Command& command, CLI::App& root) {
+  CLI::App* app = &root;
+  for (const std::string_view word : absl::StrSplit(command.name, ' ')) {
+    const std::string name(word);
+    CLI::App* existing = app->get_subcommand_no_throw(name);
+    app = existing != nullptr
+              ? existing
+              : app->add_subcommand(
+                    name, "Show how work is spread over ranks and dies");
+  }
+  app->description(command.summary)
+      ->footer("Example: npuref " + command.name + " " + command.example);
+  for (const Flag& flag : command.flags) {
+    const bool is_switch = flag.name.starts_with("--") && flag.value.empty();
+    CLI::Option* option =
+        is_switch ? app->add_flag(flag.name)->disable_flag_override()
+                  : app->add_option(flag.name)->type_name(flag.value);
+    option->description(flag.help)->required(flag.need != Flag::kOptional);
+    if (flag.need == Flag::kOneOrMore)
+      option->expected(1, -1)->allow_extra_args();
+  }
+  return app;
+}
+
+absl::StatusOr<Report> Run(const Command& command, const CLI::App& app) {
+  std::map<std::string, std::vector<std::string>> values;
+  for (const Flag& flag : command.flags) {
+    const CLI::Option* option = app.get_option(flag.name);
+    if (option->count() > 0) values[flag.name] = option->results();
+  }
+  Arguments arguments(std::move(values));
+  const std::optional<int64_t> threads =
+      arguments.Get("--threads", ParseInteger);
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+  if (threads && *threads < 1)
+    return Invalid("--threads is ", *threads, "; it must be at least 1");
+  if (arguments.Has("--target"))
+    NPUREF_RETURN_IF_ERROR(UseSimdTarget(arguments.Text("--target")));
+  ThreadPool pool(static_cast<int>(
+      std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
+  arguments.pool = &pool;
+  return command.run(arguments);
+}
+
+// CLI11 wants the words last first, and would give "--shape=" the next word.
+absl::StatusOr<std::vector<std::string>> Reversed(
+    std::span<const char* const> given) {
+  std::vector<std::string> words;
+  for (const char* text : given) {
+    if (text == nullptr) return Invalid("a word of the command is null");
+    std::string word = text;
+    const bool no_value =
+        word.starts_with("--") && word.find('=') == word.size() - 1;
+    if (no_value) word.pop_back();
+    words.push_back(word);
+    if (no_value) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+}  // namespace
+
+std::vector<Command> AllCommands() {
+  std::vector<Command> commands;
+  for (const auto list : {FileCommands, LayoutCommands, MatMulCommands,
+                          PlanCommands, GoldenCommands, HostCommands}) {
+    for (Command& command : list()) {
+      command.flags = command.flags + CommonFlags();
+      commands.push_back(std::move(command));
+    }
+  }
+  return commands;
+}
+
+absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
+  CLI::App root("Tells which bytes an NPU should hold.", "npuref");
+  root.set_version_flag("--version", std::string(kVersion));
+  std::vector<std::pair<Command, CLI::App*>> commands;
+  for (const Command& command : AllCommands())
+    commands.emplace_back(command, Declare(command, root));
+  NPUREF_ASSIGN_OR_RETURN(std::vector<std::string> reversed, Reversed(words));
+  try {
+    root.parse(reversed);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0)
+      return Invalid(error.what(), "; see --help");
+    std::ostringstream help;
+    root.exit(error, help, help);
+    return Outcome{Report({{"text", help.str()}}, help.str()), false};
+  }
+  for (const auto& [command, app] : commands) {
+    if (!app->parsed()) continue;
+    NPUREF_ASSIGN_OR_RETURN(Report report, Run(command, *app));
+    return Outcome{std::move(report), app->count("--json") > 0};
+  }
+  return Invalid("a command is needed; see --help");
+}
+
+}  // namespace npuref

@@ -1,0 +1,66 @@
+"""Views a DLPack tensor as a numpy array. numpy's own reader lacks bfloat16 and float8."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from npuref._memory import Array, view
+
+_CPU_DEVICES = (1, 3, 11)  # Plain memory, and memory pinned for CUDA or ROCm.
+_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_BYTE_TYPES: dict[int, type[np.generic]] = {
+    6: np.bool_,
+    10: ml_dtypes.float8_e4m3fn,
+    12: ml_dtypes.float8_e5m2,
+    14: ml_dtypes.float8_e8m0fnu,
+}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("rank", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", ctypes.POINTER(c_int64)),
+        ("strides", ctypes.POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+_pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _dtype_of(tensor: _Tensor) -> np.dtype[Any]:
+    if tensor.lanes == 1 and tensor.bits == 8 and tensor.code in _BYTE_TYPES:
+        return np.dtype(_BYTE_TYPES[tensor.code])
+    if tensor.lanes == 1 and tensor.bits >= 8 and tensor.code in _FAMILIES:
+        return np.dtype(f"{_FAMILIES[tensor.code]}{tensor.bits}")
+    raise TypeError(f"DLPack type {tensor.code} of {tensor.lanes} x {tensor.bits} bits is unknown")
+
+
+def from_dlpack(source: Any) -> Array:
+    if source.__dlpack_device__()[0] not in _CPU_DEVICES:
+        raise ValueError("the tensor is on a device; copy it to the CPU first")
+    if getattr(source, "requires_grad", False):
+        source = source.detach()
+    if hasattr(source, "resolve_neg"):
+        source = source.resolve_neg()  # DLPack would drop PyTorch's pending negation.
+    # The capsule is left unclaimed, so it frees the tensor when the last view goes.
+    capsule = source.__dlpack__()
+    tensor = _Tensor.from_address(_pointer_of(capsule, b"dltensor"))
+    dtype = _dtype_of(tensor)
+    axes = range(tensor.rank)
+    strides = tuple(tensor.strides[i] * dtype.itemsize for i in axes) if tensor.strides else None
+    address = (tensor.data or 0) + tensor.byte_offset
+    return view(capsule, address, dtype, tuple(tensor.shape[i] for i in axes), strides)

@@ -1,0 +1,35 @@
+"""Tensor files of every kind that the command line reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from npuref._arrays import DTypeLike, optional_type_name
+from npuref._jobs import FilePath, path_word, run
+from npuref._library import Handle, c_options, c_text, fail, lib
+from npuref._memory import Array
+from npuref._tensor import Operand, c_named, to_array, wrap
+
+
+def load(path: FilePath, *, dtype: DTypeLike = None, shape: Sequence[int] | None = None) -> Array:
+    """Maps "FILE" or "FILE:NAME" as a read-only array, as it is stored.
+
+    A .bin file needs `dtype` and `shape`.
+    """
+    options = c_options({"dtype": optional_type_name(dtype), "shape": shape})
+    tensor = Handle(lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(path), options)
+    return to_array(tensor, read_only=True)
+
+
+def save(path: FilePath, arrays: Operand | Mapping[str, Operand]) -> None:
+    """Writes a file of the kind that its extension names, whole or not at all."""
+    named = arrays if isinstance(arrays, Mapping) else {"tensor": arrays}
+    tensors = {name: wrap(array) for name, array in named.items()}
+    if status := lib.npuref_tensor_write(c_text(path), *c_named(tensors)):
+        fail(status)
+
+
+def inspect(path: FilePath) -> dict[str, Any]:
+    """What `npuref inspect --json` gives: the file's kind, and its tensors or its strategy."""
+    return run("inspect", path_word(path)).json

@@ -1,0 +1,139 @@
+"""The operators, files and jobs of the installed package."""
+
+import gc
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import npuref
+from npuref.testing import assert_matches
+
+CASE = Path(__file__).parents[2] / "examples/sliced_matmul.json"
+RNG = np.random.default_rng(1)
+
+
+def small(shape, dtype=np.float16):
+    """Whole numbers, whose sums are exact in any order."""
+    return RNG.integers(-8, 8, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.int8, ml_dtypes.int4])
+def test_matmul_takes_plain_transposed_strided_and_stored_operands(dtype):
+    a, b = small((2, 6, 40), dtype), small((40, 34), dtype)
+    want = a.astype(int) @ b.astype(int)
+    stored = npuref.Stored(npuref.convert(b, "ND", "NZ"), "NZ", b.shape)
+    for operand in [b, np.asfortranarray(b), np.repeat(b, 2, 1)[:, ::2], stored]:
+        got = npuref.matmul(a, operand)
+        gc.collect()
+        assert got.dtype == (np.int32 if "int" in np.dtype(dtype).name else np.float32)
+        assert (got == want).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"unit": "exact"},
+        {"precision": "tf32", "precision_round": "trunc"},
+        {"split_k": 3},
+        {"relu": True},
+        {"out_dtype": np.float16, "round": "floor", "saturate": True},
+        {"out_format": "NZ"},
+        {"transpose_a": True},
+        {"transpose_b": True},
+        {"strategy": ((1, 4), (4, 1)), "devices": 8, "reduce_order": "ring"},
+        {"strategy": "((1,4),(4,1))", "reduce_scatter": True, "reduce_dtype": "bfloat16"},
+    ],
+)
+def test_each_matmul_option_is_its_flag(tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    a, b, bias = (RNG.random(shape, np.float32) - 0.5 for shape in [(24, 24), (24, 24), 24])
+    npuref.save("x.safetensors", {"a": a, "b": b, "bias": bias})
+    inputs = ("x.safetensors:a", "x.safetensors:b")
+    npuref.run("matmul", *inputs, "y.npy", bias="x.safetensors:bias", **options)
+    got = npuref.matmul(a, b, bias=bias, **options)
+    assert got.tobytes() == np.load("y.npy").tobytes()
+    assert got.tobytes() != npuref.matmul(a, b, bias=bias).tobytes()
+
+
+def test_matmul_scales():
+    a, b, scale = small((3, 8), np.int8), small((8, 5), np.int8), small(5, np.float32)
+    assert (npuref.matmul(a, b, scale=scale) == a.astype(int) @ b * scale).all()
+
+
+def test_conv2d_plain_and_blocked():
+    x, w, bias = small((1, 3, 9, 8)), small((4, 3, 3, 3)), small(4, np.float32)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 0), (0, 2)]).astype(int)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 5), (2, 3))[:, :, ::2, :, :, ::2]
+    want = np.einsum("nchwij,ocij->nohw", windows, w.astype(int)) + bias[:, None, None]
+    options = {"bias": bias, "strides": (2, 1), "dilations": (1, 2), "pads": (1, 0, 0, 2)}
+    assert (npuref.conv2d(x, w, **options) == want).all()
+    stored = npuref.Stored(npuref.convert(x, "NCHW", "5HD"), "5HD", x.shape, origin="NCHW")
+    got = npuref.conv2d(stored, w, out_format="NHWC", **options)
+    assert (got == want.transpose(0, 2, 3, 1)).all()
+
+
+def test_operators_name_what_is_wrong():
+    with pytest.raises(ValueError, match=r"\[2, 3\]"):
+        npuref.matmul(small((2, 3)), small((2, 3)))
+    with pytest.raises(ValueError, match="b: .*logical shape"):
+        npuref.matmul(small((2, 16)), npuref.Stored(small((1, 1, 16, 16)), "NZ"))
+    with pytest.raises(ValueError, match="needs a strategy"):
+        npuref.matmul(small((2, 2)), small((2, 2)), devices=4)
+    with pytest.raises(MemoryError):
+        npuref.matmul(small((1 << 23, 0)), small((0, 1 << 23)))
+
+
+def test_files(tmp_path):
+    arrays = {"w": small((3, 5), ml_dtypes.bfloat16).T, "b": small(5, np.int8)}
+    npuref.save(tmp_path / "m.safetensors", arrays)
+    assert npuref.inspect(tmp_path / "m.safetensors")["tensors"]["w"]["shape"] == [5, 3]
+    w = npuref.load(f"{tmp_path}/m.safetensors:w")
+    gc.collect()
+    assert w.dtype == ml_dtypes.bfloat16 and (w == arrays["w"]).all() and not w.flags.writeable
+
+    npuref.save(tmp_path / "q.bin", np.array([1, -2, 3], ml_dtypes.int4))
+    assert (tmp_path / "q.bin").read_bytes() == b"\xe1\x03"
+    assert npuref.load(tmp_path / "q.bin", dtype="int4", shape=[3]).tolist() == [1, -2, 3]
+    with pytest.raises(FileNotFoundError, match="absent.npy"):
+        npuref.load(tmp_path / "absent.npy")
+    with pytest.raises(ValueError, match="q.bin"):
+        npuref.save(tmp_path / "q.bin", arrays)
+    assert (tmp_path / "q.bin").read_bytes() == b"\xe1\x03"
+
+
+def test_golden_and_compare_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "output/y.bin" in npuref.golden(CASE, "-golden", threads=2).json["files"]
+    data = bytearray(Path("-golden/output/y.bin").read_bytes())
+    Path("device").mkdir()
+    Path("device/y.bin").write_bytes(data)
+    assert_matches(Path("device"), "-golden")
+    data[5001] ^= 0x40
+    Path("device/y.bin").write_bytes(data)
+    report = npuref.compare("-golden", "device")
+    assert not report and report.json["mismatches"] == 1
+    with pytest.raises(AssertionError, match=r"\[28, 20\]"):
+        assert_matches("device", "-golden")
+    Path("bad.json").write_text(CASE.read_text().replace("MatMul", "MatMull"))
+    with pytest.raises(ValueError, match="MatMull"):
+        npuref.golden("bad.json", "none")
+    assert not Path("none").exists()
+
+
+def test_assert_matches_on_arrays_speaks_of_logical_elements():
+    y = RNG.random((20, 40)).astype(np.float16)
+    stored = npuref.convert(y, "ND", "NZ")
+    golden = npuref.Stored(stored, "NZ", y.shape)
+    assert_matches(stored.tobytes(), golden)
+    y[17, 33] += 1
+    with pytest.raises(AssertionError, match=r"1 of 800 (.|\n)*\[17, 33\]"):
+        assert_matches(npuref.convert(y, "ND", "NZ"), golden)
+    with pytest.raises(ValueError, match="the array is float32"):
+        assert_matches(y.astype(np.float32), y)
+
+
+def test_plan_matmul():
+    plan = npuref.plan_matmul((128, 32), (32, 64), strategy=((2, 2), (2, 1)), devices=4)
+    assert plan["dev_matrix"] == [2, 2, 1]
