@@ -16,6 +16,7 @@ npuref_library(
         "//serialization",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@nlohmann_json//:json",
     ],
     alwayslink = True,

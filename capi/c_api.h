@@ -102,12 +102,14 @@ npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
                              size_t bytes, const char* options, int threads,
                              npuref_report** report);
 /* Runs a command of the command line, such as {"golden", "case.json", "out"},
- * in this process. It prints nothing. */
+ * in this process. The report has what it would print. */
 npuref_status npuref_command(const char* const* words, size_t count,
                              npuref_report** report);
 int npuref_report_passed(const npuref_report* report);
 const char* npuref_report_text(const npuref_report* report);
 const char* npuref_report_json(const npuref_report* report);
+/* One a line; usually empty. */
+const char* npuref_report_warnings(const npuref_report* report);
 void npuref_report_destroy(npuref_report* report);
 
 /* Texts and data that a handle gives last as long as it does. A null handle

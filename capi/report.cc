@@ -1,3 +1,4 @@
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/capi/boundary.h"
@@ -6,6 +7,7 @@
 
 struct npuref_report {
   npuref::Report report;
+  std::string warnings;
 };
 
 namespace npuref::capi {
@@ -47,7 +49,9 @@ npuref_status npuref_command(const char* const* words, size_t count,
                              npuref_report** report) {
   return capi::Guarded({{"words", words}, {"report", report}}, [&] {
     const auto result = npuref::RunCommandLine({words, count});
-    if (result.ok()) *report = new npuref_report{result->report};
+    if (result.ok())
+      *report = new npuref_report{result->report,
+                                  absl::StrJoin(result->warnings, "\n")};
     return result.status();
   });
 }
@@ -62,6 +66,10 @@ const char* npuref_report_text(const npuref_report* report) {
 
 const char* npuref_report_json(const npuref_report* report) {
   return report == nullptr ? nullptr : report->report.json.c_str();
+}
+
+const char* npuref_report_warnings(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->warnings.c_str();
 }
 
 void npuref_report_destroy(npuref_report* report) { delete report; }

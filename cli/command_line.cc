@@ -38,14 +38,16 @@ CLI::App* Declare(const Command& command, CLI::App& root) {
     CLI::Option* option =
         is_switch ? app->add_flag(flag.name)->disable_flag_override()
                   : app->add_option(flag.name)->type_name(flag.value);
-    option->description(flag.help)->required(flag.need != Flag::kOptional);
+    option->description(flag.help)->required(flag.need == Flag::kRequired ||
+                                             flag.need == Flag::kOneOrMore);
+    if (flag.need == Flag::kRepeated) option->take_all();
     if (flag.need == Flag::kOneOrMore)
       option->expected(1, -1)->allow_extra_args();
   }
   return app;
 }
 
-absl::StatusOr<Report> Run(const Command& command, const CLI::App& app) {
+absl::StatusOr<Outcome> Run(const Command& command, const CLI::App& app) {
   std::map<std::string, std::vector<std::string>> values;
   for (const Flag& flag : command.flags) {
     const CLI::Option* option = app.get_option(flag.name);
@@ -62,7 +64,9 @@ absl::StatusOr<Report> Run(const Command& command, const CLI::App& app) {
   ThreadPool pool(static_cast<int>(
       std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
   arguments.pool = &pool;
-  return command.run(arguments);
+  NPUREF_ASSIGN_OR_RETURN(Report report, command.run(arguments));
+  return Outcome{std::move(report), arguments.Has("--json"),
+                 arguments.warnings};
 }
 
 // CLI11 wants the words last first, and would give "--shape=" the next word.
@@ -86,8 +90,9 @@ absl::StatusOr<std::vector<std::string>> Reversed(
 
 std::vector<Command> AllCommands() {
   std::vector<Command> commands;
-  for (const auto list : {FileCommands, LayoutCommands, MatMulCommands,
-                          PlanCommands, GoldenCommands, HostCommands}) {
+  for (const auto list :
+       {FileCommands, LayoutCommands, MatMulCommands, PlanCommands,
+        ModelCommands, GoldenCommands, HostCommands}) {
     for (Command& command : list()) {
       command.flags = command.flags + CommonFlags();
       commands.push_back(std::move(command));
@@ -110,12 +115,10 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
       return Invalid(error.what(), "; see --help");
     std::ostringstream help;
     root.exit(error, help, help);
-    return Outcome{Report({{"text", help.str()}}, help.str()), false};
+    return Outcome{Report({{"text", help.str()}}, help.str())};
   }
   for (const auto& [command, app] : commands) {
-    if (!app->parsed()) continue;
-    NPUREF_ASSIGN_OR_RETURN(Report report, Run(command, *app));
-    return Outcome{std::move(report), app->count("--json") > 0};
+    if (app->parsed()) return Run(command, *app);
   }
   return Invalid("a command is needed; see --help");
 }

@@ -2,6 +2,7 @@
 #define NPUREF_CLI_COMMAND_LINE_H_
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,7 +15,8 @@ std::vector<Command> AllCommands();
 
 struct Outcome {
   Report report;
-  bool wants_json;
+  bool wants_json = false;
+  std::vector<std::string> warnings;
 };
 
 // Parses the words after the program's name, and runs their command. For

@@ -16,9 +16,13 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kError = 2;
 
-int Fail(std::string message) {
+void Say(std::string message) {
   std::ranges::replace_if(message, absl::ascii_iscntrl, ' ');
   std::fprintf(stderr, "npuref: %s\n", message.c_str());
+}
+
+int Fail(std::string message) {
+  Say(std::move(message));
   return kError;
 }
 
@@ -26,6 +30,8 @@ int Main(int argc, char** argv) {
   const absl::StatusOr<Outcome> outcome =
       RunCommandLine({argv + std::min(argc, 1), argv + argc});
   if (!outcome.ok()) return Fail(std::string(outcome.status().message()));
+  for (const std::string& warning : outcome->warnings)
+    Say("warning: " + warning);
   const Report& report = outcome->report;
   const std::string& text = outcome->wants_json ? report.json : report.text;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||

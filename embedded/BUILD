@@ -19,6 +19,7 @@ npuref_core_library(
 PARTS = [
     ":frozen_plan",
     "//kernels:static_dispatch",
+    "//serialization:npr_reader",
 ]
 
 # It has its own copy of the kernels, so a program links this or //:npuref.

@@ -6,6 +6,7 @@ import ctypes
 import dataclasses
 import json
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Union
 
@@ -38,6 +39,8 @@ class Report:
 
 def _report(function: Callable[..., int], *arguments: object) -> Report:
     report = Handle(function, lib.npuref_report_destroy, *arguments)
+    for line in lib.npuref_report_warnings(report.address).decode(errors="replace").splitlines():
+        warnings.warn(line, stacklevel=3)
     return Report(
         bool(lib.npuref_report_passed(report.address)),
         lib.npuref_report_text(report.address).decode(errors="replace"),
@@ -60,9 +63,10 @@ def _flag_value(value: object) -> str:
 
 
 def run(*words: FilePath, **flags: object) -> Report:
-    """Runs a command of the command line in this process, and prints nothing.
+    """Runs a command of the command line in this process, and returns what it would print.
 
     `a_shape=(2, 3)` is `--a-shape=[2,3]`. True gives a switch, and None or False nothing.
+    A flag that is given several times goes among the words.
     """
     line = list(words)
     for key, value in flags.items():

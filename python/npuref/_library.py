@@ -35,6 +35,7 @@ _SIGNATURES = {
     "report_passed": "ip",
     "report_text": "sp",
     "report_json": "sp",
+    "report_warnings": "sp",
     "report_destroy": "-p",
 }
 _TYPES = {"-": None, "i": c_int, "n": c_size_t, "p": c_void_p, "s": c_char_p}
