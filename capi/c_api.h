@@ -73,7 +73,7 @@ npuref_status npuref_tensor_wrap(const char* dtype, const int64_t* shape,
 npuref_status npuref_tensor_read(const char* path, const char* options,
                                  npuref_tensor** tensor);
 /* Writes the stored arrays to a file of the kind that its extension names,
- * whole or not at all. */
+ * whole or not at all. A .npr keeps their formats too. */
 npuref_status npuref_tensor_write(const char* path,
                                   const npuref_named_tensor* tensors,
                                   size_t count);

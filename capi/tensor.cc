@@ -1,6 +1,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
+#include "npuref/serialization/tensor_writer.h"
 
 namespace npuref::capi {
 namespace {
@@ -33,16 +34,21 @@ absl::StatusOr<SharedTensor> Read(const char* path, const char* text) {
 absl::Status Write(const char* path,
                    std::span<const npuref_named_tensor> tensors) {
   NPUREF_RETURN_IF_ERROR(ByName(tensors.data(), tensors.size()).status());
-  const auto stored = [&](size_t i) {
-    return tensors[i].tensor->shared.ref.stored();
-  };
-  if (tensors.size() == 1) return WriteArray(path, stored(0), tensors[0].name);
+  if (tensors.size() == 1)
+    return WriteTensor(path, tensors[0].tensor->shared.ref, tensors[0].name);
   std::vector<ArrayInfo> arrays;
-  for (size_t i = 0; i < tensors.size(); ++i)
-    arrays.push_back({tensors[i].name, stored(i).type, stored(i).shape});
-  return WriteArrays(path, arrays, [&](size_t i) -> absl::StatusOr<Array> {
-    return Array{stored(i)};
-  });
+  for (const auto& [name, tensor] : tensors) {
+    const Layout& layout = tensor->shared.ref.layout;
+    arrays.push_back({name, layout.type(), layout.storage_shape()});
+  }
+  TensorWriter writer;
+  NPUREF_RETURN_IF_ERROR(writer.Open(path, std::move(arrays)));
+  for (const npuref_named_tensor& named : tensors) {
+    const TensorRef& ref = named.tensor->shared.ref;
+    NPUREF_RETURN_IF_ERROR(
+        writer.Add(ref.stored(), TensorNotes::Of(ref.layout)));
+  }
+  return writer.Commit();
 }
 
 }  // namespace

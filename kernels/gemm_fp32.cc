@@ -21,11 +21,12 @@ namespace {
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 
-// Without the instruction, Highway's MulAdd would round twice.
-HWY_INLINE V Fused(V a, V b, V sum) {
 #if HWY_NATIVE_FMA
-  return hn::MulAdd(a, b, sum);
+HWY_INLINE V Fused(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
 #else
+// Without the instruction, Highway's MulAdd would round twice. Inlined, these
+// calls would be a sixth of the embedded library.
+HWY_NOINLINE V Fused(V a, V b, V sum) {
   float lanes[3][kFloatLanes];
   hn::StoreU(a, D(), lanes[0]);
   hn::StoreU(b, D(), lanes[1]);
@@ -33,8 +34,8 @@ HWY_INLINE V Fused(V a, V b, V sum) {
   for (int i = 0; i < kFloatLanes; ++i)
     lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
   return hn::LoadU(D(), lanes[2]);
-#endif
 }
+#endif
 
 template <int kRows>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row,

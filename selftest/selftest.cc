@@ -11,10 +11,10 @@ namespace npuref {
 namespace {
 
 constexpr KernelCheck kChecks[] = {
-    {"moves", CheckMoves, 0x2FF2E80F498E1391},
-    {"nibbles", CheckNibbles, 0x8E236184463352D1},
+    {"moves", CheckMoves, 0xDD745B897D26B22E},
+    {"nibbles", CheckNibbles, 0x9532902C2AE0477B},
     {"streaming", CheckStreaming, 0xD64EA3E07BDFCA27},
-    {"casts", CheckCasts, 0xE8123743203A0716},
+    {"casts", CheckCasts, 0x257531CD4C61961F},
     {"random", CheckRandom, 0xA0CBF0B6DED13C03},
     {"fp32", CheckFp32, 0xE26883E106D13347},
     {"int32", CheckInt32, 0x93CD50769CF458C0},

@@ -78,7 +78,7 @@ def measure(archive: Path, cpu: str) -> dict[str, object]:
     return {
         "bytes": text + data + bss,
         "stack_bytes": depth(deepest),
-        "deepest": graph[deepest][0].split("(")[0],
+        "deepest": graph[deepest][0],
         "needs": sorted(needs),
     }
 

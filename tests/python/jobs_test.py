@@ -93,6 +93,11 @@ def test_files(tmp_path):
     gc.collect()
     assert w.dtype == ml_dtypes.bfloat16 and (w == arrays["w"]).all() and not w.flags.writeable
 
+    packed = npuref.Stored(npuref.convert(w, "ND", "NZ"), "NZ", w.shape)
+    npuref.save(tmp_path / "m.npr", {"w": packed, "b": arrays["b"]})
+    assert npuref.inspect(tmp_path / "m.npr")["tensors"]["w"]["format"] == "FRACTAL_NZ"
+    assert npuref.load(f"{tmp_path}/m.npr:w").shape == (1, 1, 16, 16)
+
     npuref.save(tmp_path / "q.bin", np.array([1, -2, 3], ml_dtypes.int4))
     assert (tmp_path / "q.bin").read_bytes() == b"\xe1\x03"
     assert npuref.load(tmp_path / "q.bin", dtype="int4", shape=[3]).tolist() == [1, -2, 3]

@@ -58,6 +58,17 @@ def test_starts_again_after_an_interrupted_install(install):
     assert sorted(os.listdir(done.stdout.strip())) == [".complete", "whole"]
 
 
+def test_says_what_an_arm_host_lacks(install, tmp_path):
+    uname = tmp_path / "bin/uname"
+    uname.unlink()
+    uname.write_text("#!/bin/sh\necho Linux aarch64\n")
+    uname.chmod(0o755)
+    done = install()
+    assert done.returncode == 2
+    assert "this host is Linux aarch64, and tools/locks has Bazel" in done.stderr
+    assert not (tmp_path / "a cache").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"content": b"other"}, "does not have the checksum"), ({"file": "gone"}, "cannot download")],
