@@ -11,7 +11,6 @@ npuref_library(
         "//base:core",
         "//kernels",
         "//layout",
-        "//ops",
         "//tests/oracle",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",

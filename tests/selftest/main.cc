@@ -1,4 +1,4 @@
-// `npuref selftest` alone, which takes a third of the time to cross-compile.
+// `npuref selftest` alone, which is much quicker to cross-compile.
 
 #include <cstdio>
 
