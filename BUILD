@@ -14,7 +14,10 @@ LAYERS = [
     "diagnosis",
     "golden",
     "testing",
+    "embedded",
+    "selftest",
     "cli",
+    "capi",
 ]
 
 [

@@ -14,11 +14,15 @@ def draw(rows: dict[str, dict[str, float]]) -> str:
     width = LEFT + round(UNIT * max(2, *(max(row.values()) for row in rows.values()))) + 40
     parts = [f'<rect width="{width}" height="{height}" fill="#fff"/>']
     for i, name in enumerate(names):
-        parts.append(f'<rect x="{LEFT + 90 * i}" y="6" width="10" height="10" fill="{COLOURS[i]}"/>')
+        parts.append(
+            f'<rect x="{LEFT + 90 * i}" y="6" width="10" height="10" fill="{COLOURS[i]}"/>'
+        )
         parts.append(f'<text x="{LEFT + 90 * i + 14}" y="15">{name}</text>')
     for j, (label, row) in enumerate(rows.items()):
         top = 40 + pitch * j
-        parts.append(f'<text x="{LEFT - 8}" y="{top + 16}" text-anchor="end">{escape(label)}</text>')
+        parts.append(
+            f'<text x="{LEFT - 8}" y="{top + 16}" text-anchor="end">{escape(label)}</text>'
+        )
         for i, name in enumerate(names):
             place = f'x="{LEFT}" y="{top + BAR * i}" width="{UNIT * row[name]:.0f}"'
             parts.append(f'<rect {place} height="{BAR}" fill="{COLOURS[i]}"/>')

@@ -49,7 +49,9 @@ class Workload:
         """The axes from the outside in, and the blocks within them as (axis, size)."""
         outer, inner = ORDERS.get(name, (name, ""))
         c0 = 32 if self.dtype == "int8" else 16
-        blocks = [(self.letters.index(a), 16 if n == "1" else c0) for a, n in map(tuple, inner.split())]
+        blocks = [
+            (self.letters.index(a), 16 if n == "1" else c0) for a, n in map(tuple, inner.split())
+        ]
         return [self.letters.index(letter) for letter in outer], blocks
 
     def cells(self) -> list[str]:
@@ -82,7 +84,10 @@ def view_pairs(work: Workload, src: Array, dst: Array, widest: int) -> list[tupl
         parts.append([p for p in [(0, blocks, size), (blocks * size, 1, tail)] if p[1] * p[2]])
     pairs = []
     for box in itertools.product(*parts):
-        a, b = box_view(work, work.src, src, box).squeeze(), box_view(work, work.dst, dst, box).squeeze()
+        a, b = (
+            box_view(work, work.src, src, box).squeeze(),
+            box_view(work, work.dst, dst, box).squeeze(),
+        )
         order = np.argsort(b.strides)[::-1]
         a, b = a.transpose(order), b.transpose(order)
         width = math.gcd(b.shape[-1] * b.itemsize, widest, *a.strides[:-1])
@@ -93,7 +98,9 @@ def view_pairs(work: Workload, src: Array, dst: Array, widest: int) -> list[tupl
     return pairs
 
 
-def with_views(widest: int, wrap: Callable[[Array], Any]) -> Callable[[Workload, Array, Array], Run]:
+def with_views(
+    widest: int, wrap: Callable[[Array], Any]
+) -> Callable[[Workload, Array, Array], Run]:
     def make(work: Workload, src: Array, dst: Array) -> Run:
         pairs = [(wrap(a), wrap(b)) for a, b in view_pairs(work, src, dst, widest)]
         padded = dst.size > math.prod(work.shape)
@@ -133,7 +140,9 @@ class OneDnn:
         # On AVX2 its own 16-bit reorders are a hundred times slower than those of byte pairs.
         if work.dtype == "float16":
             last = chr(97 + len(dims))
-            tag = re.sub(r"(?=\d)", last.upper(), tag, count=1) + f"2{last}" if inner else tag + last
+            tag = (
+                re.sub(r"(?=\d)", last.upper(), tag, count=1) + f"2{last}" if inner else tag + last
+            )
             dims, dtype = [*dims, 2], "int8"
         shape = (ctypes.c_int64 * 12)(*dims)
         function = "memory_desc_create_with_string_tag"
@@ -150,7 +159,9 @@ class OneDnn:
         arguments = (Argument * 2)()
         for i, (role, layout, array) in enumerate([(1, a, src), (17, b, dst)]):
             address = ctypes.c_void_p(array.ctypes.data)
-            arguments[i] = Argument(role, self.create("memory_create", layout, self.engine, address))
+            arguments[i] = Argument(
+                role, self.create("memory_create", layout, self.engine, address)
+            )
         return lambda: self.lib.dnnl_primitive_execute(reorder, self.stream, 2, arguments)
 
 

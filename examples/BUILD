@@ -3,7 +3,7 @@ load("//testing:rules.bzl", "npu_golden", "npu_golden_test")
 
 filegroup(
     name = "cases",
-    srcs = glob(["*.json"]),
+    srcs = glob(["*.json"]) + ["//examples/embedded:plan.h"],
     visibility = ["//tests:__subpackages__"],
 )
 

@@ -12,3 +12,17 @@ npuref_binary(
         "@abseil-cpp//absl/strings:str_format",
     ],
 )
+
+# buildifier: disable=native-sh-binary
+sh_binary(
+    name = "compile_commands",
+    srcs = ["compile_commands.sh"],
+)
+
+platform(
+    name = "aarch64",
+    constraint_values = [
+        "@platforms//cpu:aarch64",
+        "@platforms//os:linux",
+    ],
+)

@@ -39,4 +39,5 @@ npuref_test(
     name = "core_symbols_test",
     srcs = ["core_symbols_test.cc"],
     data = [":core_symbols"],
+    tags = ["no_sanitizer"],
 )

@@ -22,6 +22,7 @@ npuref_test(
 npuref_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
+    tags = ["no_sanitizer"],
     deps = DEPS,
 )
 

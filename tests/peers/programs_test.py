@@ -67,7 +67,9 @@ def test_the_schema_has_just_the_keys_that_the_binary_takes(tmp_path):
         case = {"op": op, "devices": 1, "inputs": [x], "outputs": [{"name": "y"}]}
         taken |= keys(wrong | case | needs.get(op, {}))
     assert taken == set(SCHEMA["$defs"]["case"]["properties"])
-    assert keys({"op": "Cast", "inputs": [x | wrong]}) == set(SCHEMA["$defs"]["tensor"]["properties"])
+    assert keys({"op": "Cast", "inputs": [x | wrong]}) == set(
+        SCHEMA["$defs"]["tensor"]["properties"]
+    )
 
 
 @pytest.mark.parametrize("language", ["c", "c++"])
@@ -78,7 +80,9 @@ def test_the_header_compiles_to_the_goldens_bytes(tmp_path, language):
         "int main(void) { return !fwrite(output_packed, sizeof output_packed, 1, stdout); }\n"
     )
     run("cc", "-Wall", "-Werror", "-x", language, "main.c", cwd=tmp_path)
-    assert subprocess.check_output(tmp_path / "a.out") == (tmp_path / "output/packed.bin").read_bytes()
+    assert (
+        subprocess.check_output(tmp_path / "a.out") == (tmp_path / "output/packed.bin").read_bytes()
+    )
 
 
 def test_the_reports_show_a_fault_and_keep_a_name_as_text(tmp_path):

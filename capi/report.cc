@@ -1,0 +1,79 @@
+#include "npuref/diagnosis/report.h"
+#include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/capi/boundary.h"
+#include "npuref/cli/command_line.h"
+#include "npuref/golden/compare.h"
+
+struct npuref_report {
+  npuref::Report report;
+  std::string warnings;
+};
+
+namespace npuref::capi {
+namespace {
+
+absl::StatusOr<Report> CompareBytes(const TensorRef& golden, const void* actual,
+                                    size_t size, const char* text,
+                                    int threads) {
+  NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
+  NPUREF_ASSIGN_OR_RETURN(const Bytes bytes, BytesAt(actual, size));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField given,
+                          ParseOptions(text, {"rule", "metrics"}));
+  CompareOptions options;
+  given["rule"].Read(options.rule);
+  given["metrics"].Read(options.metrics);
+  NPUREF_RETURN_IF_ERROR(given.status());
+  ThreadPool pool(threads);
+  NPUREF_ASSIGN_OR_RETURN(const Comparison result,
+                          Compare(golden, bytes, options, &pool));
+  Report report(Json(), TextReport({&result, 1}), result.passed);
+  report.json = JsonReport({&result, 1});
+  return report;
+}
+
+}  // namespace
+}  // namespace npuref::capi
+
+namespace capi = npuref::capi;
+
+npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
+                             size_t bytes, const char* options, int threads,
+                             npuref_report** report) {
+  return capi::Guarded({{"golden", golden}, {"report", report}}, [&] {
+    const auto result =
+        capi::CompareBytes(golden->shared.ref, actual, bytes, options, threads);
+    if (result.ok()) *report = new npuref_report{*result};
+    return result.status();
+  });
+}
+
+npuref_status npuref_command(const char* const* words, size_t count,
+                             npuref_report** report) {
+  return capi::Guarded({{"words", words}, {"report", report}}, [&] {
+    const auto result = npuref::RunCommandLine({words, count});
+    if (result.ok())
+      *report = new npuref_report{result->report,
+                                  absl::StrJoin(result->warnings, "\n")};
+    return result.status();
+  });
+}
+
+int npuref_report_passed(const npuref_report* report) {
+  return report != nullptr && report->report.passed ? 1 : 0;
+}
+
+const char* npuref_report_text(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->report.text.c_str();
+}
+
+const char* npuref_report_json(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->report.json.c_str();
+}
+
+const char* npuref_report_warnings(const npuref_report* report) {
+  return report == nullptr ? nullptr : report->warnings.c_str();
+}
+
+void npuref_report_destroy(npuref_report* report) { delete report; }
