@@ -97,7 +97,8 @@ npuref_status npuref_conv2d(const npuref_named_tensor* inputs, size_t count,
 /* What a job found. A failed comparison is a report, and no error. */
 typedef struct npuref_report npuref_report;
 
-/* Compares a device's bytes with a golden tensor that is stored likewise. */
+/* Compares a device's bytes with a golden tensor that is stored likewise. The
+ * options are "rule" and "metrics", as the command's flags. */
 npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
                              size_t bytes, const char* options, int threads,
                              npuref_report** report);

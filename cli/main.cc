@@ -55,7 +55,8 @@ void OnShrunkInput(int /*signal*/) {
 }  // namespace npuref
 
 int main(int argc, char** argv) {
-  // A file size limit then fails the write, which cleans up.
+  // A file size limit or a closed pipe then fails the write, which says so.
+  std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, npuref::OnShrunkInput);
   try {

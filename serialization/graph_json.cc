@@ -4,6 +4,8 @@
 #include <set>
 
 #include <string>
+#include "absl/strings/str_cat.h"
+#include "nlohmann/json.hpp"
 #include "npuref/serialization/param_json.h"
 #include "npuref/serialization/stored_tensor.h"
 
@@ -85,6 +87,14 @@ Graph ReadGraph(const JsonField& root) {
                   "has_subgraphs", "dies", "device_type", "op", "seed",
                   "comment", "enabled", "rule", "poison", "$schema"});
   Graph graph;
+  if (const size_t count = root["inputs"].value().size() +
+                           root["parameters"].value().size() +
+                           root["nodes"].value().size();
+      count > Graph::kMaxNodes) {
+    root.Fail(absl::StrCat("a graph may have ", Graph::kMaxNodes,
+                           " nodes, not ", count));
+    return graph;
+  }
   root["name"].Read(graph.name);
   root["has_subgraphs"].Read(graph.has_subgraphs);
   root["enabled"].Read(graph.choose_formats);

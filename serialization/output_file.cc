@@ -24,6 +24,9 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::Status CannotWrite(const std::string& path, int error) {
+  if (error == EFAULT)
+    return absl::DataLossError(
+        "an input file shrank while it was being copied to " + path);
   return absl::ErrnoToStatus(error, path + ": cannot write");
 }
 

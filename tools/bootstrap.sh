@@ -87,10 +87,14 @@ create_environment() {
   CONDA_PKGS_DIRS=$dir.packages MAMBA_ROOT_PREFIX=$dir.packages "$installer" create \
     --yes --quiet --prefix "$dir" --override-channels --channel conda-forge --file "$lock" \
     "${platform[@]}" >&2 &&
-    rm -rf "$dir.packages"
+    rm -rf "$dir.packages" || return
+  [[ ! -f ${lock%.txt}.pip.txt ]] ||
+    "$dir/bin/python" -m pip install --quiet --no-deps --no-compile --no-cache-dir \
+      --requirement "${lock%.txt}.pip.txt" >&2
 }
 
-# environment NAME: installs tools/locks/NAME.txt, and NAME.pip.txt if there is one, and prints its folder.
+# environment NAME: installs tools/locks/NAME.txt, and NAME.pip.txt if there is
+# one, and prints its folder.
 environment() {
   local lock=$NPUREF_ROOT/tools/locks/$1.txt dir
   [[ $(uname -sm) == "Linux x86_64" ]] ||

@@ -1,0 +1,203 @@
+"""What goes wrong around the binary, and input past its limits. Run by .ci/run, after the build."""
+
+import fcntl
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+NPUREF = Path(__file__).parents[2] / "bazel-bin/cli/npuref"
+X = {"name": "x", "dtype": "int8", "shape": [4]}
+CAST = {"op": "Cast", "inputs": [X], "outputs": [{"name": "y"}]}
+
+
+def start(folder, line, limits=(), **options):
+    def limit():
+        for kind, size in limits:
+            resource.setrlimit(kind, (size, size))
+
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.Popen(
+        [NPUREF, *line.split()], cwd=folder, preexec_fn=limit, text=True, **options
+    )
+
+
+def finish(process, status=0):
+    error = process.communicate()[1]
+    assert process.returncode == status, error
+    assert status != 2 or error.count("\n") == 1
+    return error
+
+
+def files(folder):
+    paths = [path for path in folder.rglob("*") if ".npuref-partial" not in path.parts]
+    return {path: path.is_file() and path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def packed(tmp_path):
+    """A small pack in out/, and a model of 1 GiB, all holes, that takes a while."""
+    for name, count in (("small", 1), ("large", 256)):
+        size = 1 << 22
+        entry = {"dtype": "I8", "shape": [2048, 2048]}
+        entries = {
+            f"w{i}": entry | {"data_offsets": [i * size, (i + 1) * size]} for i in range(count)
+        }
+        header = json.dumps(entries).encode()
+        with (tmp_path / f"{name}.safetensors").open("wb") as file:
+            file.write(len(header).to_bytes(8, "little") + header)
+            file.truncate(file.tell() + count * size)
+    finish(start(tmp_path, "pack small.safetensors out --devices 2"))
+    return tmp_path
+
+
+def stopped_in_mid_write(folder):
+    process = start(folder, "pack large.safetensors out --format *=NZ")
+    staged = folder / "out/.npuref-partial/0"
+    while not (staged.exists() and staged.stat().st_size > 1000):
+        assert process.poll() is None
+        time.sleep(0.001)
+    process.send_signal(signal.SIGSTOP)
+    return process
+
+
+def test_a_kill_in_mid_write_leaves_the_old_pack_and_the_next_run_cleans_up(packed):
+    before = files(packed / "out")
+    process = stopped_in_mid_write(packed)
+    assert "another run is writing" in finish(start(packed, "pack small.safetensors out"), 2)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert files(packed / "out") == before
+    finish(start(packed, "pack small.safetensors out"))
+    assert sorted(os.listdir(packed / "out")) == ["rank_0", "strategy.json"]
+
+
+def test_an_input_that_shrinks_while_mapped_is_an_error(packed):
+    before = files(packed / "out")
+    process = stopped_in_mid_write(packed)
+    os.truncate(packed / "large.safetensors", 100)
+    process.send_signal(signal.SIGCONT)
+    assert "an input file shrank" in finish(process, 2)
+    assert files(packed / "out") == before
+
+
+@pytest.mark.parametrize(
+    "line", ["pack small.safetensors out", "unpack out small.safetensors", "golden case.json new"]
+)
+def test_a_full_disk_changes_nothing(packed, line):
+    (packed / "large.safetensors").unlink()
+    case = CAST | {"sweep": {"N": [1, 2, 1 << 21]}, "inputs": [X | {"shape": ["$N"]}]}
+    (packed / "case.json").write_text(json.dumps(case))
+    before = files(packed)
+    error = finish(start(packed, line, [(resource.RLIMIT_FSIZE, 1 << 20)]), 2)
+    assert "cannot write: File too large" in error
+    assert files(packed) == before
+
+
+@pytest.mark.parametrize("line", ["pack small.safetensors {}/new", "unpack out {}/new.npr"])
+def test_a_read_only_folder_is_an_error(packed, line):
+    (packed / "closed").mkdir(0o555)
+    # No mode stops root, but nobody may add a file to /proc.
+    folder = "/proc" if os.geteuid() == 0 else "closed"
+    assert "cannot write" in finish(start(packed, line.format(folder)), 2)
+
+
+def test_an_output_may_be_its_own_input(packed):
+    original = (packed / "small.safetensors").read_bytes()[-100:]
+    (packed / "two.json").write_text(
+        '{"parallel_layout_item": {"w0": {"dev_matrix": [4], "tensor_map": [-1, 0]}}}'
+    )
+    finish(start(packed, "reshard out out --strategy two.json"))
+    finish(start(packed, "unpack out small.safetensors"))
+    finish(start(packed, "convert small.safetensors small.safetensors"))
+    assert (packed / "small.safetensors").read_bytes()[-100:] == original
+    assert len(list(packed.glob("out/rank_*/model.npr"))) == 4
+
+
+def test_a_closed_pipe_is_an_error_after_whole_files(tmp_path):
+    (tmp_path / "case.json").write_text(json.dumps(CAST))
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert "Broken pipe" in finish(start(tmp_path, "golden case.json out", stdout=writer), 2)
+    os.close(writer)
+    finish(start(tmp_path, "verify out"))
+
+
+def test_a_second_run_into_a_folder_is_refused(tmp_path):
+    (tmp_path / "case.json").write_text(json.dumps(CAST))
+    lock = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    assert "another run" in finish(start(tmp_path, "golden case.json ."), 2)
+    os.close(lock)
+
+
+def test_a_long_job_shows_progress_on_a_terminal(packed):
+    screen, terminal = os.openpty()
+    process = start(packed, "pack large.safetensors out --format *=NZ", stderr=terminal)
+    while not (packed / "out/.npuref-partial").exists():
+        assert process.poll() is None
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(0.3)
+    process.send_signal(signal.SIGCONT)
+    finish(process)
+    shown = os.read(screen, 1 << 16)
+    assert shown.startswith(b"\rpacking [")
+    assert shown.endswith(b"\r\x1b[K")
+
+
+def node(i):
+    return {"name": f"n{i}", "op": "ReLU", "inputs": ["x"]}
+
+
+def layout(devices):
+    return {"parallel_layout_item": {"w": {"dev_matrix": [devices], "tensor_map": []}}}
+
+
+SHAPE = "shape --dtype int8 --to NZ --shape "
+LIMITS = {
+    "axes": (SHAPE + ",".join("1" * 17), None, "16"),
+    "elements": (SHAPE + "16777216,16777217", None, "2^48"),
+    "c0": (SHAPE + "1,1 --c0 32768", None, "16384"),
+    "groups": (
+        "shape --dtype int8 --from NCHW --to FZ --shape 1,1,1,1 --groups 65536",
+        None,
+        "65535",
+    ),
+    "formula": (
+        "shape --dtype int8 --shape 4 --to " + "(" * 17 + "C" + ")" * 17 + ",C",
+        None,
+        "16",
+    ),
+    "devices": ("plan matmul --a-shape 4,4 --b-shape 4,4 --devices 1048577", None, "1048576"),
+    "a strategy's devices": ("inspect in", lambda: layout(1 << 21), "1048576"),
+    "nesting": ("golden in out", lambda: "[" * 1_000_000, "64 deep"),
+    "JSON": ("golden in out", lambda: " " * 100_000_001, "100000000"),
+    "name": ("golden in out", lambda: CAST | {"inputs": [X | {"name": "x" * 201}]}, "200 bytes"),
+    "sweep": (
+        "golden in out",
+        lambda: CAST | {"sweep": dict.fromkeys("abcdef", [1] * 99)},
+        "100000",
+    ),
+    "nodes": (
+        "plan formats in",
+        lambda: {"inputs": [X], "nodes": [node(i) for i in range(100_000)]},
+        "100000",
+    ),
+    "dies": ("golden in out", lambda: CAST | {"dies": 65}, "64"),
+    "memory": ("golden in out", lambda: CAST | {"inputs": [X | {"shape": [1 << 40]}]}, "allocate"),
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_past_a_limit_comes_a_refusal_in_little_memory(tmp_path, limit):
+    line, make, message = LIMITS[limit]
+    if make:
+        content = make()
+        (tmp_path / "in").write_text(content if isinstance(content, str) else json.dumps(content))
+    assert message in finish(start(tmp_path, line, [(resource.RLIMIT_AS, 256 << 20)]), 2)
+    assert not (tmp_path / "out").exists()
