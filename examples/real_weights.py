@@ -61,15 +61,8 @@ def repack(scratch: Path, repository: str, pattern: str) -> None:
     npuref("pack", model, eight, "--strategy", scratch / "8.json", "--format", pattern)
     npuref("reshard", eight, two, "--strategy", scratch / "2.json")
     npuref("unpack", two, back)
-    again = load_file(back)
-    same = again.keys() == weights.keys() and all(
-        (again[name].dtype, again[name].shape, again[name].tobytes())
-        == (array.dtype, array.shape, array.tobytes())
-        for name, array in weights.items()
-    )
-    require(same, f"a tensor of {repository} changed")
-    whole = filecmp.cmp(model, back, shallow=False)
-    print(f"{repository}: {len(weights)} tensors are byte-equal; the whole file too: {whole}")
+    require(filecmp.cmp(model, back, shallow=False), f"{repository} changed")
+    print(f"{repository}: all {len(weights)} tensors, and the whole file, are byte-equal")
 
 
 def read_nz(golden: Path, entry: dict[str, Any]) -> NDArray[np.float64]:

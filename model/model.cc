@@ -14,6 +14,7 @@
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/kept_header.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/strategy_file.h"
 
@@ -193,6 +194,12 @@ absl::StatusOr<Layout> ModelTensor::LayoutOf(const Shard& shard) const {
     ScaleGroups(shape, held, own);
   }
   return Layout::Make(type, held, own);
+}
+
+std::string Model::KeptHeader() const {
+  const FileNotes& notes = files[0].notes();
+  return files.size() == 1 && !notes.header.empty() ? KeepHeader(notes.header)
+                                                    : notes.kept_header;
 }
 
 absl::StatusOr<Model> Model::Open(const std::vector<std::string>& inputs,

@@ -52,6 +52,9 @@ struct Model {
   static absl::StatusOr<Model> Open(const std::vector<std::string>& inputs,
                                     const std::vector<std::string>& strategy);
 
+  // See serialization/kept_header.h.
+  std::string KeptHeader() const;
+
   int64_t ranks() const { return std::ssize(files); }
 
   // By rank.

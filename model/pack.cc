@@ -128,7 +128,9 @@ class Packer {
     RankNotes notes = {rank, placement.ranks(), {}, StrategyText(rank)};
     if (placement.staged()) notes.stage = placement.StageOf(rank);
     return writer.Open(RankFileName(rank, options_.kind), std::move(arrays),
-                       {model_.metadata, notes, options_.crc}, &folder_);
+                       {model_.metadata, notes, options_.crc,
+                        rank == 0 ? model_.KeptHeader() : ""},
+                       &folder_);
   }
 
   TensorNotes NotesOf(size_t index, const Layout& layout, int64_t rank) const {

@@ -60,7 +60,8 @@ absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
     arrays.push_back({tensor.name, tensor.source_type, tensor.source_shape});
   TensorWriter writer;
   NPUREF_RETURN_IF_ERROR(
-      writer.Open(path, std::move(arrays), {model.metadata, {}, options.crc}));
+      writer.Open(path, std::move(arrays),
+                  {model.metadata, {}, options.crc, model.KeptHeader()}));
   Buffer scratch;
   const auto write = [&](const ModelTensor& tensor,
                          TensorSource& source) -> absl::Status {

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "npuref/base/data_type.h"
@@ -59,6 +60,10 @@ struct FileNotes {
   std::optional<RankNotes> rank;
   // Whether a .ckpt ends with its optional checksum.
   bool crc = false;
+  // See kept_header.h. A .safetensors gives its own header, which lies in the
+  // file, and a .npr one that was kept.
+  std::string kept_header;
+  std::string_view header;
 };
 
 }  // namespace npuref

@@ -64,6 +64,7 @@ absl::Status ReadFileNotes(Bytes bytes, FileNotes& notes) {
   index.ForEachMessage(npr::kMetadata, [&](const WireMessage& pair) {
     notes.metadata[std::string(pair.Text(1))] = pair.Text(2);
   });
+  notes.kept_header = index.Text(npr::kKeptHeader);
   if (const int64_t ranks = index.Integer(npr::kRanks); ranks != 0) {
     RankNotes& rank =
         notes.rank.emplace(RankNotes{index.Integer(npr::kRank),
@@ -106,6 +107,8 @@ class NprEncoder final : public Encoder {
                      const FileNotes& notes) override {
     for (const auto& [key, value] : notes.metadata)
       index_.Child(npr::kMetadata, WireWriter().Text(1, key).Text(2, value));
+    if (!notes.kept_header.empty())
+      index_.Text(npr::kKeptHeader, notes.kept_header);
     if (const std::optional<RankNotes>& rank = notes.rank) {
       index_.Integer(npr::kRank, rank->rank)
           .Integer(npr::kRanks, rank->ranks)

@@ -31,7 +31,8 @@ enum IndexField : uint8_t {
   kRank,
   kRanks,
   kStage,
-  kStrategy
+  kStrategy,
+  kKeptHeader
 };
 enum TensorField : uint8_t {
   kName = 1,

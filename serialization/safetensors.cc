@@ -9,7 +9,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -23,6 +22,7 @@
 #include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/kept_header.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/serialization/safetensors_header.h"
 #include "npuref/serialization/tensor_file.h"
@@ -39,11 +39,8 @@ bool IsSafetensors(Bytes file) {
          LittleEndian(file.first(8)) >> 32 == 0;
 }
 
-// The tensors must fill the data exactly. Sorts them into its order.
-absl::Status CheckRanges(std::vector<Entry>& entries, uint64_t size) {
-  const auto range = [](const Entry& e) { return std::tuple(e.begin, e.end); };
-  if (!std::ranges::is_sorted(entries, {}, range))
-    std::ranges::stable_sort(entries, {}, range);
+// The tensors, in the order of their data, must fill it exactly.
+absl::Status CheckRanges(const std::vector<Entry>& entries, uint64_t size) {
   uint64_t next = 0;
   for (const Entry& entry : entries) {
     absl::Status status = CheckByteSize(entry.info, entry.end - entry.begin);
@@ -91,6 +88,7 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
       SafetensorsHeader header,
       SafetensorsHeader::Parse(AsText(file.subspan(8, length))));
   const Bytes data = file.subspan(8 + length);
+  header.SortByData();
   NPUREF_RETURN_IF_ERROR(CheckRanges(header.entries, data.size()));
   contents.Reserve(header.entries.size());
   for (auto& [info, begin, end] : header.entries) {
@@ -103,6 +101,7 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
     }
     contents.Add(std::move(info), {data.subspan(begin, end - begin)});
   }
+  contents.notes.header = AsText(file.subspan(8, length));
   contents.notes.metadata = std::move(header.metadata);
   return CheckCrc(contents);
 }
@@ -126,7 +125,8 @@ class SafetensorsEncoder final : public Encoder {
       offset += ByteSize(info.type, ElementCount(info.shape));
       header.entries.push_back({std::move(info), begin, offset});
     }
-    NPUREF_ASSIGN_OR_RETURN(const std::string text, header.Text());
+    NPUREF_ASSIGN_OR_RETURN(const std::string text,
+                            RestoreHeader(header, notes.kept_header));
     return file_.Write(AsBytes(LittleEndian(text.size(), 8) + text));
   }
 };

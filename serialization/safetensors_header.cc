@@ -197,6 +197,12 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(
   return header;
 }
 
+void SafetensorsHeader::SortByData() {
+  const auto range = [](const Entry& e) { return std::pair(e.begin, e.end); };
+  if (!std::ranges::is_sorted(entries, {}, range))
+    std::ranges::stable_sort(entries, {}, range);
+}
+
 absl::StatusOr<std::string> SafetensorsHeader::Text() const {
   std::vector<std::string> members;
   if (!metadata.empty())

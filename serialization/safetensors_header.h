@@ -21,6 +21,8 @@ struct SafetensorsHeader {
 
   static absl::StatusOr<SafetensorsHeader> Parse(std::string_view text);
 
+  void SortByData();
+
   // As the safetensors package writes it, padding included.
   absl::StatusOr<std::string> Text() const;
 

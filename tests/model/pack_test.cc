@@ -17,6 +17,7 @@
 #include "npuref/model/pack.h"
 #include "npuref/model/rank_files.h"
 #include "npuref/param/param_layout.h"
+#include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/mapped_file.h"
@@ -125,6 +126,17 @@ TEST_F(PackTest, ReshardingEqualsPackingAfreshAndUnpackingRestoresTheFile) {
     }
     ExpectUnpacksTo({folder_ / "second"}, "m.safetensors");
   }
+}
+
+TEST_F(PackTest, AHeaderInAnotherStyleComesBackAsItWas) {
+  const std::string header =
+      R"({"b": {"shape": [2], "dtype": "I8", "data_offsets": [1, 3]}, "a": {"dtype": "I8", "shape": [], "data_offsets": [0, 1]}})";
+  const std::string model = folder_.Write(
+      "m.safetensors", LittleEndian(header.size(), 8) + header + "abc");
+  ASSERT_OK(PackModel({model}, folder_ / "two",
+                      By(R"("b": {"dev_matrix": [2], "tensor_map": [0]})")));
+  ASSERT_OK(PackModel({folder_ / "two"}, folder_ / "one"));
+  ExpectUnpacksTo({folder_ / "one"}, "m.safetensors");
 }
 
 TEST_F(PackTest, ARankHoldsItsOwnElementsCastAndLaidOut) {

@@ -99,7 +99,9 @@ def test_the_reports_show_a_fault_and_keep_a_name_as_text(tmp_path):
     options = webdriver.FirefoxOptions()
     options.add_argument("-headless")
     options.binary_location = str(BIN / "FirefoxApp/firefox")
-    with webdriver.Firefox(options, webdriver.FirefoxService(str(BIN / "geckodriver"))) as browser:
+    libraries = os.environ | {"LD_LIBRARY_PATH": str(BIN.parent / "lib")}
+    service = webdriver.FirefoxService(str(BIN / "geckodriver"), env=libraries)
+    with webdriver.Firefox(options, service) as browser:
         browser.get((tmp_path / "page.html").as_uri())
         assert browser.title == "npuref report"
         assert browser.find_element("tag name", "h2").text == f"FAIL {name}"
