@@ -1,8 +1,8 @@
-load("//tools:rules.bzl", "npuref_binary", "npuref_library")
+load("//tools:rules.bzl", "npuref_binary", "npuref_layer")
 
 package(default_visibility = ["//visibility:public"])
 
-npuref_library(
+npuref_layer(
     name = "capi",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

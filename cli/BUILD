@@ -1,6 +1,6 @@
-load("//tools:rules.bzl", "npuref_binary", "npuref_library")
+load("//tools:rules.bzl", "npuref_binary", "npuref_layer")
 
-npuref_library(
+npuref_layer(
     name = "commands",
     srcs = glob(
         ["*.cc"],

@@ -66,7 +66,7 @@ Flags MultiplyFlags() {
              {"--b-shape", "DIMS", "The same for B"}};
 }
 
-MatMulOptions ReadOptions(Arguments& arguments) {
+MatMulOptions ReadMatMulFlags(Arguments& arguments) {
   return {
       .transpose_a = arguments.Has("--transpose-a"),
       .transpose_b = arguments.Has("--transpose-b"),
@@ -88,7 +88,7 @@ MatMulOptions ReadOptions(Arguments& arguments) {
 }
 
 absl::StatusOr<Report> Multiply(Arguments& arguments) {
-  MatMulOptions options = ReadOptions(arguments);
+  MatMulOptions options = ReadMatMulFlags(arguments);
   const ArrayHints a_hints = {arguments.Get("--dtype", ParseDataType),
                               arguments.Get("--a-shape", ParseList)};
   const ArrayHints b_hints = {

@@ -65,9 +65,10 @@ Report Done(Arguments& arguments, std::string_view verb,
   return {{{"tensors", report.tensors},
            {"ranks", report.ranks},
            {"bytes", report.bytes}},
-          absl::StrCat(verb, " ", report.tensors, " tensors on ", report.ranks,
-                       report.ranks == 1 ? " rank, " : " ranks, ", report.bytes,
-                       " bytes\n")};
+          absl::StrCat(verb, " ", report.tensors,
+                       report.tensors == 1 ? " tensor on " : " tensors on ",
+                       report.ranks, report.ranks == 1 ? " rank, " : " ranks, ",
+                       report.bytes, " bytes\n")};
 }
 
 // The paths but the last, which is the output.

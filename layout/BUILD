@@ -1,8 +1,8 @@
-load("//tools:rules.bzl", "npuref_library")
+load("//tools:rules.bzl", "npuref_layer")
 
 package(default_visibility = ["//:above_layout"])
 
-npuref_library(
+npuref_layer(
     name = "layout",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

@@ -1,8 +1,8 @@
-load("//tools:rules.bzl", "npuref_library")
+load("//tools:rules.bzl", "npuref_layer")
 
 package(default_visibility = ["//:above_param"])
 
-npuref_library(
+npuref_layer(
     name = "param",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "npuref_core_library", "npuref_library")
+load("//tools:rules.bzl", "npuref_core_library", "npuref_layer")
 
 package(default_visibility = ["//:above_serialization"])
 
@@ -15,7 +15,7 @@ npuref_core_library(
     ],
 )
 
-npuref_library(
+npuref_layer(
     name = "serialization",
     srcs = glob(
         ["*.cc"],

@@ -20,6 +20,29 @@ def npuref_library(name, copts = [], **kwargs):
         **kwargs
     )
 
+def _joined_source_impl(ctx):
+    lines = ['#include "%s"\n' % source.path for source in ctx.files.srcs]
+    ctx.actions.write(ctx.outputs.out, "".join(lines))
+
+_joined_source = rule(
+    _joined_source_impl,
+    attrs = {"out": attr.output(), "srcs": attr.label_list(allow_files = True)},
+)
+
+def npuref_layer(name, srcs, **kwargs):
+    """A library that is compiled as one translation unit.
+
+    Parsing library headers is most of a file's compile time, and this does it once.
+    Private names must therefore differ across the files. tools/tidy parses each alone.
+
+    Args:
+      name: The library's name.
+      srcs: Its .cc files.
+      **kwargs: For npuref_library.
+    """
+    _joined_source(name = name + "_source", srcs = srcs, out = name + "_joined.cc")
+    npuref_library(name = name, srcs = [name + "_joined.cc"], textual_hdrs = srcs, **kwargs)
+
 def npuref_core_library(name, **kwargs):
     """A part of the embedded core: no heap, exceptions, threads or Abseil."""
 

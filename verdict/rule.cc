@@ -25,7 +25,7 @@ struct RuleForm {
 };
 
 // In the order of the enumeration.
-constexpr RuleForm kForms[] = {
+constexpr RuleForm kRuleForms[] = {
     {"exact"},
     {"ulp", {"limit"}, {1}},
     {"close", {"rtol", "atol", "share"}, {1e-3, 1e-3, 1e-3}},
@@ -44,8 +44,8 @@ int64_t Ordinal(DataType type, double value) {
                reinterpret_cast<const std::byte*>(&size), 1,
                reinterpret_cast<std::byte*>(&code));
   if (type == DataType::kHiFloat8)
-    code = std::ranges::find(kHiFloat8.code_of_ordinal, code) -
-           kHiFloat8.code_of_ordinal.begin();
+    code = std::ranges::find(npuref::kHiFloat8.code_of_ordinal, code) -
+           npuref::kHiFloat8.code_of_ordinal.begin();
   return value < 0 ? -static_cast<int64_t>(code) : static_cast<int64_t>(code);
 }
 
@@ -62,12 +62,12 @@ absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
   const std::pair<std::string_view, std::string_view> parts =
       absl::StrSplit(text, absl::MaxSplits(absl::ByAnyChar(":="), 1));
   std::vector<std::string_view> names;
-  for (const RuleForm& form : kForms) names.push_back(form.name);
+  for (const RuleForm& form : kRuleForms) names.push_back(form.name);
   NPUREF_ASSIGN_OR_RETURN(
       const Kind kind,
       ParseChoice<Kind>("rule", absl::StripAsciiWhitespace(parts.first),
                         names));
-  const RuleForm& form = kForms[kind];
+  const RuleForm& form = kRuleForms[kind];
   Rule rule = {kind, form.defaults};
   size_t place = 0;
   for (std::string_view item :
@@ -96,7 +96,7 @@ absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
 }
 
 std::string Rule::ToString() const {
-  const RuleForm& form = kForms[kind];
+  const RuleForm& form = kRuleForms[kind];
   std::string text(form.name);
   for (size_t i = 0; i < form.keys.size() && !form.keys[i].empty(); ++i)
     absl::StrAppend(&text, i == 0 ? ":" : ",", form.keys[i], "=", numbers[i]);
