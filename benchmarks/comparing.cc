@@ -1,12 +1,18 @@
 // Comparing equal tensors beside memcpy of one of them, and a diagnosis beside
-// making the golden, on one thread.
+// writing the golden, on one thread.
+
+#include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "npuref/benchmarks/ratio.h"
 #include "npuref/golden/compare.h"
+#include "npuref/golden/golden.h"
 #include "npuref/golden/random_tensor.h"
 
 namespace npuref {
@@ -39,27 +45,28 @@ void EqualData(benchmark::State& state, const Shape& shape) {
 // derived, and what is left is the diagnosis.
 void Failure(benchmark::State& state, const Shape& sizes,
              const std::string& rule) {
-  const auto make = [&] {
-    std::vector<Tensor> tensors;
-    tensors.push_back(Uniform(kFloat16, {sizes[0], sizes[1]}, 1));
-    tensors.push_back(Uniform(kFloat16, {sizes[1], sizes[2]}, 2));
-    tensors.push_back(
-        MatMul(tensors[0].ref(), tensors[1].ref(), {.out_storage = {"NZ"}})
-            .value());
-    return tensors;
+  const std::string folder = std::filesystem::temp_directory_path() /
+                             absl::StrCat("npuref-comparing-", getpid());
+  const std::string path = folder + ".json";
+  std::ofstream(path) << absl::Substitute(
+      R"({"op": "MatMul", "outputs": [{"name": "y", "format": "NZ"}], "inputs": [
+      {"name": "a", "dtype": "float16", "shape": [$0, $1], "format": "NZ"},
+      {"name": "b", "dtype": "float16", "shape": [$1, $2], "format": "NZ"}]})",
+      sizes[0], sizes[1], sizes[2]);
+  const auto write = [&] {
+    if (!WriteGolden(path, folder).ok()) state.SkipWithError("no golden");
   };
-  const std::vector<Tensor> golden = make();
+  write();
   const Tensor noise = Uniform(kFloat32, {sizes[0], sizes[2]}, 3);
-  const CompareOptions options = {
-      .rule = rule,
-      .computation = Computation::OfMatMul(golden[0].ref(), golden[1].ref())};
   RunBeside(
       state, "failure under " + rule,
       [&] {
-        if (Compare(golden[2].ref(), noise.bytes(), options)->passed)
+        if (CompareOutput(folder, "y", noise.bytes(), {rule})->passed)
           state.SkipWithError("noise passed");
       },
-      make);
+      write);
+  std::filesystem::remove_all(folder);
+  std::filesystem::remove(path);
 }
 
 }  // namespace

@@ -96,6 +96,31 @@ std::set<int64_t> Pitches(int64_t extent, int64_t filling) {
   return pitches;
 }
 
+// Over the mismatches, the sum of a triangle wave of the device's values, less
+// that of the golden's.
+double WaveGap(const Findings& findings, double frequency) {
+  const auto wave = [=](double value) {
+    const double phase = value * frequency;
+    return std::fabs(phase - (phase + 0x1.8p52 - 0x1.8p52));
+  };
+  const DataType type = findings.want->layout().type();
+  double gap = 0;
+  double want[kNumberChunk];
+  double got[kNumberChunk];
+  for (int64_t first = 0; first < std::ssize(findings.failed);
+       first += kNumberChunk) {
+    const int64_t size =
+        std::min(kNumberChunk, std::ssize(findings.failed) - first);
+    if (std::memchr(&findings.failed[first], 1, size) == nullptr) continue;
+    ElementNumbers(type, findings.want->bytes(), first, size, want);
+    ElementNumbers(type, findings.got->bytes(), first, size, got);
+    for (int64_t i = 0; i < size; ++i) {
+      if (findings.failed[first + i] != 0) gap += wave(got[i]) - wave(want[i]);
+    }
+  }
+  return gap;
+}
+
 // Says where the first wrong value belongs, if its neighbour confirms that.
 std::string ExampleMove(const Evidence& evidence) {
   const Findings& findings = *evidence.findings;
@@ -273,35 +298,16 @@ void MisplacedValues(const Evidence& evidence, BestCause& best) {
   if (!(errors > 16 * slack) || !std::isfinite(errors) ||
       findings.comparison.special_mismatches > 0)
     return;
-  constexpr double kFrequencies[] = {0.23, 0.31, 0.43, 0.53,
-                                     0.67, 0.79, 0.97, 1.13};
   const double scale = static_cast<double>(evidence.wrong.size()) / errors;
-  const auto wave = [](double phase) {
-    return std::fabs(phase - (phase + 0x1.8p52 - 0x1.8p52));
-  };
-  double gaps[std::size(kFrequencies)] = {};
-  double want[kNumberChunk];
-  double got[kNumberChunk];
-  for (int64_t first = 0; first < std::ssize(findings.failed);
-       first += kNumberChunk) {
-    const int64_t size =
-        std::min(kNumberChunk, std::ssize(findings.failed) - first);
-    if (std::memchr(&findings.failed[first], 1, size) == nullptr) continue;
-    ElementNumbers(evidence.type(), findings.want->bytes(), first, size, want);
-    ElementNumbers(evidence.type(), findings.got->bytes(), first, size, got);
-    for (int64_t i = 0; i < size; ++i) {
-      if (findings.failed[first + i] == 0) continue;
-      for (size_t j = 0; j < std::size(gaps); ++j)
-        gaps[j] += wave(got[i] * scale * kFrequencies[j]) -
-                   wave(want[i] * scale * kFrequencies[j]);
-    }
-  }
   // Unrelated values would leave about 0.2 for each root of their number.
   const double limit =
       std::sqrt(static_cast<double>(findings.comparison.mismatches)) *
       std::min(3 * slack / errors + 1e-6, 0.04);
-  if (std::ranges::all_of(gaps,
-                          [&](double gap) { return std::fabs(gap) <= limit; }))
+  constexpr double kFrequencies[] = {0.23, 0.31, 0.43, 0.53,
+                                     0.67, 0.79, 0.97, 1.13};
+  if (std::ranges::all_of(kFrequencies, [&](double frequency) {
+        return std::fabs(WaveGap(findings, scale * frequency)) <= limit;
+      }))
     best.Offer(1, "misplaced", "the right values are in the wrong places",
                ExampleMove(evidence));
 }

@@ -155,6 +155,7 @@ double ExactSum::Rounded(Rounding rounding) const {
 }
 
 double RoundedSum(double high, double low, Rounding rounding) {
+  if (rounding == Rounding::kRint) return high + low + 0.0;
   if (rounding != Rounding::kOdd) {
     ExactSum exact;
     exact.Add(high);

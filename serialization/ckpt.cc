@@ -140,6 +140,11 @@ absl::StatusOr<Bytes> Records(FileContents& contents) {
 
 absl::Status ReadCkpt(const ArrayHints& /*hints*/, FileContents& contents) {
   NPUREF_ASSIGN_OR_RETURN(Bytes rest, Records(contents));
+  size_t count = 0;
+  bool cut = false;
+  WireMessage(rest, cut).ForEach(kRecord, [&](const WireField&) { ++count; });
+  // No record is shorter than this.
+  contents.Reserve(std::min(count, rest.size() / 12));
   Chunks chunks;
   while (!rest.empty()) {
     const size_t offset = rest.data() - contents.file.bytes.data();

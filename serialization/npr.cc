@@ -83,6 +83,7 @@ absl::Status ReadNpr(const ArrayHints& /*hints*/, FileContents& contents) {
   // No record is shorter than this.
   contents.Reserve(reader.index().size() / 16);
   std::vector<Bytes> records;
+  records.reserve(contents.arrays.capacity());
   NprTensor tensor;
   while (reader.Next(tensor)) {
     contents.Add(

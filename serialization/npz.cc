@@ -184,6 +184,7 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
     if (!member.name.ends_with('/')) members.push_back(member);
   }
   std::ranges::stable_sort(members, {}, &Member::offset);
+  contents.Reserve(members.size());
   uint64_t end = 0;
   for (const Member& member : members) {
     const Bytes local = Part(file, member.offset, 30);

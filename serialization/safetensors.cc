@@ -30,8 +30,6 @@
 namespace npuref {
 namespace {
 
-using Entry = SafetensorsHeader::Entry;
-
 constexpr std::string_view kInt4Mark = "Int4";
 
 bool IsSafetensors(Bytes file) {
@@ -40,10 +38,12 @@ bool IsSafetensors(Bytes file) {
 }
 
 // The tensors, in the order of their data, must fill it exactly.
-absl::Status CheckRanges(const std::vector<Entry>& entries, uint64_t size) {
+absl::Status CheckRanges(const SafetensorsHeader& header, uint64_t size) {
   uint64_t next = 0;
-  for (const Entry& entry : entries) {
-    absl::Status status = CheckByteSize(entry.info, entry.end - entry.begin);
+  for (size_t i = 0; i < header.arrays.size(); ++i) {
+    const SafetensorsHeader::Extent entry = header.extents[i];
+    absl::Status status =
+        CheckByteSize(header.arrays[i], entry.end - entry.begin);
     if (entry.end > size) {
       status = Invalid("its data ends at byte ", entry.end,
                        ", but the file has only ", size, " of data");
@@ -51,7 +51,7 @@ absl::Status CheckRanges(const std::vector<Entry>& entries, uint64_t size) {
       status = Invalid("its data starts at byte ", entry.begin,
                        ", but the tensor before it ends at ", next);
     }
-    NPUREF_RETURN_IF_ERROR(InTensor(entry.info.name, status));
+    NPUREF_RETURN_IF_ERROR(InTensor(header.arrays[i].name, status));
     next = entry.end;
   }
   if (next != size)
@@ -89,9 +89,12 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
       SafetensorsHeader::Parse(AsText(file.subspan(8, length))));
   const Bytes data = file.subspan(8 + length);
   header.SortByData();
-  NPUREF_RETURN_IF_ERROR(CheckRanges(header.entries, data.size()));
-  contents.Reserve(header.entries.size());
-  for (auto& [info, begin, end] : header.entries) {
+  NPUREF_RETURN_IF_ERROR(CheckRanges(header, data.size()));
+  contents.arrays = std::move(header.arrays);
+  contents.payloads.reserve(header.extents.size());
+  for (const auto& [begin, end] : header.extents)
+    contents.payloads.push_back({data.subspan(begin, end - begin)});
+  for (ArrayInfo& info : contents.arrays) {
     const auto mark = header.metadata.find(info.name);
     if (mark != header.metadata.end() && mark->second == kInt4Mark &&
         info.type == DataType::kInt8) {
@@ -99,7 +102,6 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
       info.type = DataType::kInt4;
       info.shape = UnpairedShape(info.shape);
     }
-    contents.Add(std::move(info), {data.subspan(begin, end - begin)});
   }
   contents.notes.header = AsText(file.subspan(8, length));
   contents.notes.metadata = std::move(header.metadata);
@@ -112,7 +114,7 @@ class SafetensorsEncoder final : public Encoder {
 
   absl::Status Begin(std::span<const ArrayInfo> arrays,
                      const FileNotes& notes) override {
-    SafetensorsHeader header = {{}, notes.metadata};
+    SafetensorsHeader header = {.metadata = notes.metadata};
     uint64_t offset = 0;
     for (ArrayInfo info : arrays) {
       const absl::StatusOr<Shape> paired = PairedShape(info);
@@ -123,7 +125,8 @@ class SafetensorsEncoder final : public Encoder {
       }
       const uint64_t begin = offset;
       offset += ByteSize(info.type, ElementCount(info.shape));
-      header.entries.push_back({std::move(info), begin, offset});
+      header.arrays.push_back(std::move(info));
+      header.extents.push_back({begin, offset});
     }
     NPUREF_ASSIGN_OR_RETURN(const std::string text,
                             RestoreHeader(header, notes.kept_header));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -20,7 +21,6 @@ namespace npuref {
 namespace {
 
 using enum DataType;
-using Entry = SafetensorsHeader::Entry;
 using TypeName = std::pair<DataType, std::string_view>;
 
 constexpr TypeName kTypeNames[] = {{kFloat64, "F64"},
@@ -43,6 +43,17 @@ constexpr TypeName kTypeNames[] = {{kFloat64, "F64"},
                                    {kComplex64, "C64"}};
 
 constexpr std::string_view kMetadataKey = "__metadata__";
+
+struct Entry {
+  ArrayInfo info;
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+
+void AddEntry(Entry entry, SafetensorsHeader& header) {
+  header.arrays.push_back(std::move(entry.info));
+  header.extents.push_back({entry.begin, entry.end});
+}
 
 bool SetType(std::string_view name, Entry& entry) {
   const TypeName* known =
@@ -75,13 +86,15 @@ class EntryScanner {
 
   // Adds the plain entries, and returns the header without them. None if it
   // cannot tell where a member ends.
-  std::optional<std::string> Scan(std::vector<Entry>& entries) {
+  std::optional<std::string> Scan(SafetensorsHeader& header) {
     std::vector<std::string_view> others;
     if (!Take('{')) return std::nullopt;
     do {
       const std::string_view member = rest_;
-      if (TakeEntry(entries.emplace_back())) continue;
-      entries.pop_back();
+      if (Entry entry; TakeEntry(entry)) {
+        AddEntry(std::move(entry), header);
+        continue;
+      }
       rest_ = member;
       if (!SkipMember()) return std::nullopt;
       others.push_back(member.substr(0, member.size() - rest_.size()));
@@ -176,18 +189,19 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(
   SafetensorsHeader header;
   std::optional<std::string> rest;
   if (text.size() <= kMaxJsonBytes) {
-    header.entries.reserve(text.size() / 64);
-    rest = EntryScanner(text).Scan(header.entries);
+    header.arrays.reserve(text.size() / 64);
+    header.extents.reserve(text.size() / 64);
+    rest = EntryScanner(text).Scan(header);
   }
   absl::StatusOr<JsonField> root = JsonField::Parse(rest.value_or(""));
   if (!root.ok()) {
-    header.entries.clear();
+    header = {};
     root = JsonField::Parse(text);
     NPUREF_RETURN_IF_ERROR(root.status());
   }
   for (const auto& [name, field] : root->Members()) {
     if (name != kMetadataKey) {
-      header.entries.push_back(ReadEntry(name, field));
+      AddEntry(ReadEntry(name, field), header);
     } else if (field) {
       for (const auto& [key, value] : field.Members())
         header.metadata[key] = value.Text();
@@ -198,9 +212,15 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(
 }
 
 void SafetensorsHeader::SortByData() {
-  const auto range = [](const Entry& e) { return std::pair(e.begin, e.end); };
-  if (!std::ranges::is_sorted(entries, {}, range))
-    std::ranges::stable_sort(entries, {}, range);
+  if (std::ranges::is_sorted(extents)) return;
+  std::vector<size_t> order(extents.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return extents[i]; });
+  std::vector<ArrayInfo> sorted;
+  sorted.reserve(order.size());
+  for (const size_t i : order) sorted.push_back(std::move(arrays[i]));
+  arrays = std::move(sorted);
+  std::ranges::sort(extents);
 }
 
 absl::StatusOr<std::string> SafetensorsHeader::Text() const {
@@ -208,7 +228,9 @@ absl::StatusOr<std::string> SafetensorsHeader::Text() const {
   if (!metadata.empty())
     members.push_back(
         absl::StrCat("\"", kMetadataKey, "\":", CompactJsonText(metadata)));
-  for (const auto& [info, begin, end] : entries) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const ArrayInfo& info = arrays[i];
+    const auto [begin, end] = extents[i];
     const TypeName* known =
         std::ranges::find(kTypeNames, info.type, &TypeName::first);
     if (known == std::end(kTypeNames))

@@ -13,8 +13,10 @@ namespace npuref {
 
 // The JSON header of a .safetensors file.
 struct SafetensorsHeader {
-  struct Entry {
-    ArrayInfo info;
+  // Of an array's bytes within the data.
+  struct Extent {
+    auto operator<=>(const Extent&) const = default;
+
     uint64_t begin = 0;
     uint64_t end = 0;
   };
@@ -26,7 +28,9 @@ struct SafetensorsHeader {
   // As the safetensors package writes it, padding included.
   absl::StatusOr<std::string> Text() const;
 
-  std::vector<Entry> entries;
+  // Side by side, so that a file can take the first over as it is.
+  std::vector<ArrayInfo> arrays;
+  std::vector<Extent> extents;
   Metadata metadata;
 };
 

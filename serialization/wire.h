@@ -25,7 +25,7 @@ struct WireField {
 
 // Each takes one item off the front of `rest`, or returns false.
 
-inline bool TakeVarint(Bytes& rest, uint64_t& value) {
+inline bool TakeLongVarint(Bytes& rest, uint64_t& value) {
   value = 0;
   for (size_t i = 0; i < rest.size() && i < 10; ++i) {
     const auto byte = static_cast<uint64_t>(rest[i]);
@@ -38,7 +38,15 @@ inline bool TakeVarint(Bytes& rest, uint64_t& value) {
   return false;
 }
 
-inline bool TakeField(Bytes& rest, WireField& field) {
+[[gnu::always_inline]] inline bool TakeVarint(Bytes& rest, uint64_t& value) {
+  if (rest.empty() || rest[0] >= std::byte{0x80})
+    return TakeLongVarint(rest, value);
+  value = static_cast<uint64_t>(rest[0]);
+  rest = rest.subspan(1);
+  return true;
+}
+
+[[gnu::always_inline]] inline bool TakeField(Bytes& rest, WireField& field) {
   uint64_t tag = 0;
   if (!TakeVarint(rest, tag) || tag < 8) return false;
   field = {tag >> 3, static_cast<WireField::Type>(tag & 7)};
@@ -53,7 +61,8 @@ inline bool TakeField(Bytes& rest, WireField& field) {
     case WireField::kFixed64:
     case WireField::kFixed32:
       if (size > rest.size()) return false;
-      std::memcpy(&field.value, rest.data(), size);
+      std::memcpy(&field.value, rest.data(), 4);
+      if (size == 8) std::memcpy(&field.value, rest.data(), 8);
       break;
     default:
       return false;

@@ -210,17 +210,27 @@ absl::StatusOr<const Reference::Interval*> Reference::Bounds(DataType type,
   const auto* middle = reinterpret_cast<const double*>(exact.bytes.data());
   NPUREF_ASSIGN_OR_RETURN(Tensor tolerances,
                           Tolerances(computation_, middle, worst, pool_));
-  NPUREF_ASSIGN_OR_RETURN(Tensor end, Tensor::Allocate(exact.layout));
   NPUREF_ASSIGN_OR_RETURN(const Layout layout,
                           Layout::Make(type, exact.layout.shape()));
+  const CastOptions cast = computation_.options.out_cast;
+  // The ends go through float32, from which casts are fast. Unless that is the
+  // cast itself, they first move outwards by more than it rounds.
+  const bool direct =
+      type == kFloat32 && cast.rounding == Rounding::kRint && !cast.saturate;
   // The cast keeps the order of values, so it takes the ends to the ends.
-  const auto cast_end = [&](double sign) {
-    auto* ends = reinterpret_cast<double*>(end.bytes().data());
+  const auto cast_end = [&](double sign) -> absl::StatusOr<Tensor> {
+    NPUREF_ASSIGN_OR_RETURN(const Layout floats,
+                            Layout::Make(kFloat32, layout.shape()));
+    NPUREF_ASSIGN_OR_RETURN(Tensor end, Tensor::Allocate(floats));
+    const std::span<float> ends = Floats(end);
     const std::span<float> distances = Floats(tolerances);
-    for (size_t i = 0; i < distances.size(); ++i)
-      ends[i] = middle[i] + sign * distances[i];
-    return Tensor::Copy(end.ref(), layout, computation_.options.out_cast,
-                        pool_);
+    const double margin = direct ? 0 : 0x1p-23;
+    for (size_t i = 0; i < ends.size(); ++i)
+      ends[i] = static_cast<float>(
+          middle[i] + sign * (distances[i] +
+                              margin * (std::fabs(middle[i]) + distances[i])));
+    if (direct) return end;
+    return Tensor::Copy(end.ref(), layout, cast, pool_);
   };
   NPUREF_ASSIGN_OR_RETURN(Tensor low, cast_end(-1));
   NPUREF_ASSIGN_OR_RETURN(Tensor high, cast_end(1));
