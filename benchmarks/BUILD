@@ -51,3 +51,9 @@ npuref_binary(
         "//verdict",
     ],
 )
+
+npuref_binary(
+    name = "random_fill",
+    srcs = ["random_fill.cc"],
+    deps = ["//golden"],
+)

@@ -132,6 +132,18 @@ def whole_golden(work: Path) -> None:
     print(f"a whole golden: {peer / ours:.2f} times the numpy script")
 
 
+def random_fill(_work: Path) -> None:
+    """The library's own time, which //benchmarks:random_fill prints."""
+    program = NPUREF.parents[1] / "benchmarks/random_fill"
+    rng = np.random.default_rng(1)
+    ours = peer = float("inf")
+    for _ in range(3):
+        ours = min(ours, float(subprocess.check_output([program, "4096", "11008"])))
+        (seconds,) = best(lambda: rng.uniform(-1, 1, (4096, 11008)).astype(np.float16), rounds=2)
+        peer = min(peer, seconds)
+    print(f"random float16 fill: {peer / ours:.1f} times numpy")
+
+
 def suite_words(work: Path, count: int) -> list[object]:
     sweep = {"M": list(range(1, count // 25 + 1)), "K": list(range(20, 45))}
     case = save_json(work / "suite.json", matmul_case("$M", "$K", 32) | {"sweep": sweep})
@@ -168,7 +180,7 @@ def growth(work: Path) -> None:
 
 
 def main() -> None:
-    usual = [packing, opening, whole_golden, small_cases, start_up]
+    usual = [packing, opening, random_fill, whole_golden, small_cases, start_up]
     jobs = {job.__name__: job for job in [*usual, growth]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", choices=[*jobs], help="by default all but growth")

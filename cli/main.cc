@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <exception>
@@ -45,6 +46,9 @@ int Main(int argc, char** argv) {
 
 // Reading a mapped file past its new end raises SIGBUS.
 void OnShrunkInput(int /*signal*/) {
+  // Several threads may meet it, and one says so.
+  static std::atomic_flag said;
+  while (said.test_and_set()) pause();
   constexpr std::string_view kMessage =
       "npuref: an input file shrank or failed while it was being read\n";
   static_cast<void>(write(STDERR_FILENO, kMessage.data(), kMessage.size()));

@@ -56,8 +56,8 @@ std::vector<float> Floats(const std::vector<std::byte>& bytes) {
 }
 
 std::string Golden(int m, int k) {
-  return npuref::GoldenFolder("case_" + std::to_string(m) + "_" +
-                              std::to_string(k) + "_33");
+  return npuref::GoldenFolder("case_K" + std::to_string(k) + "_M" +
+                              std::to_string(m) + "_N33");
 }
 
 std::vector<float> Launch(int m, int k, bool mask_tail) {

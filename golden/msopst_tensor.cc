@@ -155,6 +155,7 @@ Json MsopstTensor::Translate(const Position& at, int64_t groups) const {
   if (!IsOneOf(origin, FormatName(at))) {
     shape = Choices(field_["ori_shape"], true)[at.shape].List();
     storage.origin = origin;
+    field_["ori_format"].Take(Format::Parse(origin));
   } else if (const auto unblocked = Unblocked(storage.format, stored)) {
     std::tie(shape, storage.origin) = *unblocked;
   } else if (!format->plain()) {

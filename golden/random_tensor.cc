@@ -9,6 +9,8 @@
 #include "npuref/kernels/cast.h"
 #include "npuref/kernels/nibbles.h"
 #include "npuref/kernels/random.h"
+#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/sharding.h"
 #include "npuref/serialization/checksum.h"
 #include "npuref/serialization/mapped_file.h"
 
@@ -72,6 +74,45 @@ void FillChunk(DataType type, uint64_t key, const Range& range, int64_t first,
   if (Bits(type) == 4) PackNibbles(OneRun(count), nibbles, data, place);
 }
 
+// How many indices of axis 0 to make and lay out at a time, so that they stay
+// in the cache. 0 if the tensor is better made at once.
+int64_t BandRows(const Layout& layout) {
+  constexpr int64_t kBandBytes = 1 << 19;
+  if (LayoutInternals::IsRowMajor(layout) || Bits(layout.type()) == 4 ||
+      layout.byte_size() < 16 * kBandBytes || layout.shape().size() < 2)
+    return 0;
+  const int64_t rows =
+      RoundUp(CeilDiv(layout.shape()[0] * kBandBytes, layout.byte_size()), 32);
+  return 4 * rows <= layout.shape()[0] ? rows : 0;
+}
+
+absl::StatusOr<Tensor> InBands(const Layout& layout, uint64_t key,
+                               const Range& range, ThreadPool* pool) {
+  const Shape& shape = layout.shape();
+  const int64_t rows = BandRows(layout);
+  NPUREF_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(layout));
+  NPUREF_RETURN_IF_ERROR(TryParallelFor(
+      pool, CeilDiv(shape[0], rows),
+      [&](int64_t band, int /*worker*/) -> absl::Status {
+        Slice slice = Slice::All(shape);
+        slice.offset[0] = band * rows;
+        slice.shape[0] = std::min(rows, shape[0] - band * rows);
+        // Its values are one run of the whole tensor's.
+        const int64_t count = ElementCount(slice.shape);
+        NPUREF_ASSIGN_OR_RETURN(const Layout run,
+                                Layout::Make(layout.type(), {count}));
+        NPUREF_ASSIGN_OR_RETURN(
+            const Tensor values,
+            RandomTensor(run, key, range, nullptr, Shape{ElementCount(shape)},
+                         {Ravel(slice.offset, shape)}));
+        NPUREF_ASSIGN_OR_RETURN(
+            const TensorRef part,
+            TensorRef::Of({layout.type(), slice.shape, values.bytes().data()}));
+        return tensor.Paste(part, slice.offset);
+      }));
+  return tensor;
+}
+
 }  // namespace
 
 uint64_t StreamKey(uint64_t seed, std::string_view name) {
@@ -93,6 +134,7 @@ absl::StatusOr<Tensor> RandomTensor(const Layout& layout, uint64_t key,
             : IsFloat(type)               ? Range{-1, 1}
                                           : WholeRange(type, 32);
   NPUREF_RETURN_IF_ERROR(CheckRange(type, *range));
+  if (!whole && BandRows(layout) > 0) return InBands(layout, key, *range, pool);
   NPUREF_ASSIGN_OR_RETURN(const Layout plain_layout,
                           Layout::Make(type, layout.shape()));
   NPUREF_ASSIGN_OR_RETURN(Tensor plain, Tensor::Allocate(plain_layout));

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
@@ -38,6 +39,8 @@ std::vector<Variable> ReadVariables(const JsonField& sweep) {
       variables.push_back({name, field.value()});
     }
   }
+  // The order of keys means nothing in JSON, so it does not order the cases.
+  std::ranges::sort(variables, {}, &Variable::name);
   return variables;
 }
 
@@ -57,15 +60,20 @@ void Substitute(const Bindings& bindings, const JsonField& place, Json& json,
   }
 }
 
-// A value as a part of a folder's name.
-std::string Label(const Json& value) {
+// A variable's part of a folder's name, such as "K16", "float16" or "shape2x3".
+std::string Label(const std::string& name, const Json& value) {
   std::vector<std::string> parts;
   if (value.is_structured()) {
-    for (const Json& member : value) parts.push_back(Label(member));
-    return absl::StrJoin(parts, value.is_array() ? "x" : "-");
+    for (auto member = value.begin(); member != value.end(); ++member)
+      parts.push_back(Label(value.is_object() ? member.key() : "", *member));
+    if (value.is_object()) std::ranges::sort(parts);
+  } else {
+    parts = {value.is_string() ? value.get<std::string>()
+                               : std::string(absl::StripSuffix(
+                                     CompactJsonText(value), ".0"))};
   }
-  std::string text =
-      value.is_string() ? value.get<std::string>() : CompactJsonText(value);
+  std::string text = (value.is_string() || value.is_object() ? "" : name) +
+                     absl::StrJoin(parts, value.is_array() ? "x" : "_");
   std::ranges::replace_if(
       text,
       [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '-'; },
@@ -107,7 +115,7 @@ void ExpandSweep(const JsonField& field, const Json& defaults,
       for (auto member = value.begin();
            value.is_object() && member != value.end(); ++member)
         bindings[member.key()] = &*member;
-      absl::StrAppend(&label, "_", Label(value));
+      absl::StrAppend(&label, "_", Label(variable.name, value));
     }
     Json json = pattern;
     std::set<std::string> used;

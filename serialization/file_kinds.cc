@@ -52,7 +52,8 @@ absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path) {
 
 bool SeemsStrategy(const std::string& path, Bytes file) {
   return Recognize(path, file) == nullptr &&
-         (AsText(file).starts_with('\x08') || SeemsJson(AsText(file)));
+         (AsText(file).starts_with('\x08') || SeemsJson(AsText(file)) ||
+          path.ends_with(".json"));
 }
 
 absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,

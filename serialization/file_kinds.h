@@ -24,8 +24,8 @@ absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path);
 absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
                                             Bytes file);
 
-// Whether it is no file of tensors, and starts as JSON or as a strategy
-// checkpoint's protobuf does.
+// Whether it is no file of tensors, and is named .json, or starts as JSON or as
+// a strategy checkpoint's protobuf does.
 bool SeemsStrategy(const std::string& path, Bytes file);
 
 // Maps a file and lists its arrays. An error names the file.

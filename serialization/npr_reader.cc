@@ -81,18 +81,31 @@ WireMessage NprReader::Pooled(const WireMessage& record, npr::TensorField field,
 
 bool NprReader::ReadRecord(Bytes bytes, NprTensor& tensor) {
   bool damaged = false;
-  const WireMessage record(bytes, damaged);
+  // One pass finds each field, as a message of its own.
+  Bytes found[npr::kStorage + 1];
+  WireField field;
+  for (Bytes rest = bytes; !rest.empty() && !damaged;) {
+    const Bytes before = rest;
+    damaged = !TakeField(rest, field);
+    if (field.number < std::size(found))
+      found[field.number] = before.first(before.size() - rest.size());
+  }
+  const auto only = [&](npr::TensorField number) {
+    return WireMessage(found[number], damaged);
+  };
   tensor.record = bytes;
-  tensor.name = record.Text(npr::kName);
-  tensor.checksum = record.Integer(npr::kChecksum);
-  tensor.stored.shape = record.List(npr::kShape);
-  tensor.origin_shape = record.Has(npr::kOriginShape)
-                            ? record.List(npr::kOriginShape)
-                            : tensor.stored.shape;
-  tensor.format = Pooled(record, npr::kStorage, damaged).Text(npr::kFormat);
+  tensor.name = only(npr::kName).Text(npr::kName);
+  tensor.checksum = only(npr::kChecksum).Integer(npr::kChecksum);
+  tensor.stored.shape = only(npr::kShape).List(npr::kShape);
+  tensor.origin_shape = found[npr::kOriginShape].empty()
+                            ? tensor.stored.shape
+                            : only(npr::kOriginShape).List(npr::kOriginShape);
+  tensor.format =
+      Pooled(only(npr::kStorage), npr::kStorage, damaged).Text(npr::kFormat);
   if (tensor.format.empty()) tensor.format = "ND";
-  const auto type = static_cast<uint64_t>(record.Integer(npr::kType));
-  const auto block = static_cast<uint64_t>(record.Integer(npr::kBlock));
+  const auto type = static_cast<uint64_t>(only(npr::kType).Integer(npr::kType));
+  const auto block =
+      static_cast<uint64_t>(only(npr::kBlock).Integer(npr::kBlock));
   if (damaged || !IsValid(tensor.stored.shape))
     return Fail("its record is malformed");
   if (type >= std::size(kTypes)) return Fail("its type is from a later npuref");

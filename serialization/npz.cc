@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -135,8 +136,17 @@ absl::StatusOr<Buffer> Unzip(const Member& member, Bytes packed,
   return out;
 }
 
+// What a .npy header says. Many members have the same one.
+struct KnownHeader {
+  ArrayInfo info;
+  NpyData data;
+};
+using KnownHeaders = absl::flat_hash_map<std::pair<std::string, uint64_t>,
+                                         std::shared_ptr<const KnownHeader>>;
+
 absl::Status ReadMember(const Member& member, Bytes packed,
-                        const ArrayHints& hints, FileContents& contents) {
+                        const ArrayHints& hints, KnownHeaders& headers,
+                        FileContents& contents) {
   if (member.flags % 2 != 0) return Invalid("it is encrypted");
   if (member.method != 0 && member.method != kDeflated)
     return Invalid("zip method ", member.method,
@@ -147,27 +157,42 @@ absl::Status ReadMember(const Member& member, Bytes packed,
                    member.size);
   // Version 1 of .npy has no longer header, and numpy reads none.
   const uint64_t longest_header = std::min<uint64_t>(member.size, 10 + 65535);
-  NPUREF_ASSIGN_OR_RETURN(
-      Buffer start,
-      Unzip(member, packed, std::min<uint64_t>(longest_header, 256)));
-  if (Number(start.bytes(), 8, 2) > 240) {
-    NPUREF_ASSIGN_OR_RETURN(start, Unzip(member, packed, longest_header));
+  Buffer inflated;
+  if (member.method == kDeflated) {
+    NPUREF_ASSIGN_OR_RETURN(
+        inflated,
+        Unzip(member, packed, std::min<uint64_t>(longest_header, 256)));
+    if (Number(inflated.bytes(), 8, 2) > 240) {
+      NPUREF_ASSIGN_OR_RETURN(inflated, Unzip(member, packed, longest_header));
+    }
   }
-  ArrayInfo info = {std::string(absl::StripSuffix(member.name, ".npy"))};
-  NPUREF_ASSIGN_OR_RETURN(
-      const NpyData data,
-      ReadNpyHeader(start.bytes(), member.size, hints, info));
+  const Bytes start = member.method == kDeflated ? Bytes(inflated.bytes())
+                                                 : packed.first(longest_header);
+  const size_t header_size = Number(start, 6, 1) == 1
+                                 ? 10 + Number(start, 8, 2)
+                                 : 12 + Number(start, 8, 4);
+  std::shared_ptr<const KnownHeader>& header =
+      headers[{std::string(AsText(start).substr(0, header_size)), member.size}];
+  if (header == nullptr) {
+    KnownHeader parsed;
+    NPUREF_ASSIGN_OR_RETURN(
+        parsed.data, ReadNpyHeader(start, member.size, hints, parsed.info));
+    header = std::make_shared<const KnownHeader>(std::move(parsed));
+  }
   const auto decode = [=](Bytes bytes) -> absl::StatusOr<Buffer> {
     NPUREF_ASSIGN_OR_RETURN(Buffer npy, Unzip(member, bytes, member.size));
     if (Crc32(npy.bytes()) != member.crc)
       return absl::DataLossError(
           "its data does not have its checksum: the file is damaged");
+    const NpyData& data = header->data;
     const Bytes items = npy.bytes().subspan(data.offset);
     if (data.decode) return data.decode(items);
     std::memmove(npy.data(), items.data(), items.size());
     return npy;
   };
-  contents.Add(std::move(info), {packed, decode});
+  contents.Add({std::string(absl::StripSuffix(member.name, ".npy")),
+                header->info.type, header->info.shape},
+               {packed, decode});
   return absl::OkStatus();
 }
 
@@ -185,6 +210,7 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
   }
   std::ranges::stable_sort(members, {}, &Member::offset);
   contents.Reserve(members.size());
+  KnownHeaders headers;
   uint64_t end = 0;
   for (const Member& member : members) {
     const Bytes local = Part(file, member.offset, 30);
@@ -198,7 +224,7 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
             member.name;
     NPUREF_RETURN_IF_ERROR(InTensor(
         member.name,
-        placed ? ReadMember(member, packed, hints, contents)
+        placed ? ReadMember(member, packed, hints, headers, contents)
                : Invalid("the zip's directory does not lead to its data")));
     end = start + packed.size();
   }

@@ -12,7 +12,6 @@
 #include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/json.h"
-#include "npuref/serialization/json_parser.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/serialization/output_file.h"
 #include "npuref/serialization/strategy_json.h"
@@ -58,8 +57,8 @@ absl::StatusOr<StrategyCheckpoint> ReadStrategy(const std::string& path) {
     return StrategyOf(tensors);
   }
   const std::string_view text = AsText(file.bytes);
-  return Within(path, SeemsJson(text) ? ParseStrategyJson(text)
-                                      : ReadStrategyProto(file.bytes));
+  return Within(path, text.starts_with('\x08') ? ReadStrategyProto(file.bytes)
+                                               : ParseStrategyJson(text));
 }
 
 absl::StatusOr<StrategyCheckpoint> ReadStrategies(

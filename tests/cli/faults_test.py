@@ -171,7 +171,7 @@ LIMITS = {
     "formula": (
         "shape --dtype int8 --shape 4 --to " + "(" * 17 + "C" + ")" * 17 + ",C",
         None,
-        "16",
+        "nested",
     ),
     "devices": ("plan matmul --a-shape 4,4 --b-shape 4,4 --devices 1048577", None, "1048576"),
     "a strategy's devices": ("inspect in", lambda: layout(1 << 21), "1048576"),

@@ -209,6 +209,17 @@ TEST(GoldenTest, NamesTheFileTheFieldAndTheValue) {
   }
 }
 
+TEST(GoldenTest, ALargeTensorHasTheSameValuesInAnyFormat) {
+  ThreadPool pool(2);
+  const Shape shape = {2101, 2003};
+  const Tensor plain =
+      RandomTensor(*Layout::Make(kFloat16, shape), 5, {}, nullptr).value();
+  EXPECT_TRUE(SameBytes(
+      RandomTensor(*Layout::Make(kFloat16, shape, {"NZ"}), 5, {}, &pool)
+          ->bytes(),
+      Stored(plain.ref(), {"NZ"}).bytes()));
+}
+
 TEST(CompareTest, ListsMismatchesInLogicalOrderAndPaddingApart) {
   const Tensor golden =
       Stored(TensorOf(kFloat16, {2, 20}, [] { return 1.5; }).ref(), {"NZ"});

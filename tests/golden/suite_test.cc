@@ -66,12 +66,12 @@ constexpr char kSweep[] =
 
 TEST_F(SuiteTest, ASweepWritesEachCombinationOnceAndAgainOnlyIfItChanged) {
   EXPECT_THAT(Write(kSweep)->cases,
-              ElementsAre("mm_2-6_ND", "mm_2-6_NZ", "mm_4-8_ND", "mm_4-8_NZ",
-                          "cut_2_2_ND_2x1x1x1"));
-  EXPECT_EQ(folder_.Read("out/mm_4-8_NZ/input/a.bin").size(), 64);
+              ElementsAre("mm_ND_K6_M2", "mm_ND_K8_M4", "mm_NZ_K6_M2",
+                          "mm_NZ_K8_M4", "cut_ND_K2_M2_S2x1x1x1"));
+  EXPECT_EQ(folder_.Read("out/mm_NZ_K8_M4/input/a.bin").size(), 64);
   EXPECT_EQ(CompareFolders(folder_ / "out", folder_ / "out")->size(), 7);
   EXPECT_EQ(Write(kSweep)->up_to_date, 5);
-  folder_.Write("out/mm_2-6_ND/input/a.bin", std::string(24, 'x'));
+  folder_.Write("out/mm_ND_K6_M2/input/a.bin", std::string(24, 'x'));
   EXPECT_EQ(Write(kSweep)->up_to_date, 4);
   EXPECT_EQ(Write(absl::StrReplaceAll(kSweep,
                                       {{"\"cut\",", "\"cut\", \"seed\": 2,"}}))
@@ -87,11 +87,11 @@ TEST_F(SuiteTest, ASweepWritesEachCombinationOnceAndAgainOnlyIfItChanged) {
 TEST_F(SuiteTest, ABadSuiteNamesTheCauseAndLeavesNothing) {
   const std::tuple<const char*, std::string, const char*> edits[] = {
       {"\"mm\"", "\"../mm\"", "cannot name a file"},
-      {"[\"ND\", \"NZ\"]", "[\"ND\", \"nd\"]", "\"mm_2-6_nd\" is taken"},
+      {"[\"ND\", \"NZ\"]", "[\"ND\", \"nd\"]", "\"mm_nd_K6_M2\" is taken"},
       {"\"$S\"", "\"$T\"", "cases[1]: its sweep has no variable \"T\""},
       {"\"M\": [2]", "\"M\": [2], \"Q\": [1]", "nothing uses \"$Q\""},
       {"\"M\": [2]", "\"M\": [3]",
-       "case \"cut_3_2_ND_2x1x1x1\": strategy ((2,1),(1,1)): the cut of 2"},
+       "case \"cut_ND_K2_M3_S2x1x1x1\": strategy ((2,1),(1,1)): the cut of 2"},
       {"\"strategy\"", "\"stratgy\"", "did you mean \"strategy\"?"},
       {"\"M\": [2]",
        R"("M": "tile_edges", "a": "tile_edges", "b": "tile_edges", "c": "tile_edges", "d": "tile_edges", "e": "tile_edges")",
