@@ -11,9 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import npuref
 from peer_chart import draw
 from peer_transforms import PEERS, Array, Workload
+
+import npuref
 
 WORKLOADS = [
     Workload("NCHW", "NC1HWC0", (32, 64, 56, 56), "float16"),

@@ -101,6 +101,12 @@ typedef struct npuref_report npuref_report;
 npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
                              size_t bytes, const char* options, int threads,
                              npuref_report** report);
+/* The same with an output of a golden folder: "y", "rank_3/y", or "" for its
+ * only one. Its case then gives the rule, and helps to find a fault's cause. */
+npuref_status npuref_compare_output(const char* golden, const char* output,
+                                    const void* actual, size_t bytes,
+                                    const char* options, int threads,
+                                    npuref_report** report);
 /* Runs a command of the command line, such as {"golden", "case.json", "out"},
  * in this process. The report has what it would print. */
 npuref_status npuref_command(const char* const* words, size_t count,

@@ -12,9 +12,8 @@ from typing import Any, Union
 
 import numpy as np
 
-from npuref._arrays import as_array
 from npuref._library import Handle, c_options, c_text, c_threads, lib
-from npuref._tensor import Operand, Stored, dense_bytes, describe, wrap
+from npuref._tensor import Operand, describe, device_bytes, wrap
 
 FilePath = Union[str, "os.PathLike[str]"]
 
@@ -91,23 +90,27 @@ def compare(
     golden: Operand | FilePath,
     actual: Operand | FilePath,
     *,
+    output: str | None = None,
     threads: int | None = None,
     **options: object,
 ) -> Report:
-    """Compares a device's output with its golden, as `npuref compare` does.
+    """Judges a device's output as `npuref compare` does, by options such as `rule="ulp:2"`.
 
-    Both are paths, of files or folders, or both are arrays. `actual` is then stored as
-    `golden` is, and may also be its bytes.
+    `actual` is a path if `golden` is one. Or it is the stored array or its bytes, and `golden`
+    is an array, or a golden folder with the output that is named, such as "rank_3/y".
     """
-    if isinstance(golden, (str, os.PathLike)) and isinstance(actual, (str, os.PathLike)):
-        return run("compare", path_word(golden), path_word(actual), threads=threads, **options)
-    if isinstance(golden, (str, os.PathLike)) or isinstance(actual, (str, os.PathLike)):
-        raise TypeError("give two paths or two arrays; npuref.load reads a file as an array")
-    tensor = wrap(golden)
-    if isinstance(actual, (bytes, bytearray, memoryview)):
-        data = np.frombuffer(actual, np.uint8)
+    if isinstance(actual, (str, os.PathLike)):
+        if not isinstance(golden, (str, os.PathLike)):
+            raise TypeError("a path needs a path as its golden; npuref.load reads one as an array")
+        paths = path_word(golden), path_word(actual)
+        return run("compare", *paths, output=output, threads=threads, **options)
+    if isinstance(golden, (str, os.PathLike)):
+        data = device_bytes(actual)
+        job: tuple[Any, ...] = (lib.npuref_compare_output, c_text(golden), c_text(output or ""))
+    elif output is None:
+        tensor = wrap(golden)
+        data = device_bytes(actual, describe(tensor))
+        job = (lib.npuref_compare, tensor.address)
     else:
-        array = actual._array if isinstance(actual, Stored) else as_array(actual)
-        data = dense_bytes(array, describe(tensor))
-    arguments = (data.ctypes.data, data.nbytes, c_options(options), c_threads(threads))
-    return _report(lib.npuref_compare, tensor.address, *arguments)
+        raise TypeError("only a golden folder has outputs to choose from")
+    return _report(*job, data.ctypes.data, data.nbytes, c_options(options), c_threads(threads))

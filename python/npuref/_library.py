@@ -31,6 +31,7 @@ _SIGNATURES = {
     "matmul": "ipnsip",
     "conv2d": "ipnsip",
     "compare": "ippnsip",
+    "compare_output": "isspnsip",
     "command": "ipnp",
     "report_passed": "ip",
     "report_text": "sp",

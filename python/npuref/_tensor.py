@@ -52,6 +52,15 @@ def dense_bytes(array: Array, layout: dict[str, Any]) -> Array:
     return np.ascontiguousarray(array)
 
 
+def device_bytes(actual: Operand, layout: dict[str, Any] | None = None) -> Array:
+    """A device's output, which must fit `layout` if that is known, unless it is bare bytes."""
+    if isinstance(actual, (bytes, bytearray, memoryview)):
+        return np.frombuffer(actual, np.uint8)
+    stored = actual if isinstance(actual, Stored) else Stored(actual)
+    array = stored._array
+    return dense_bytes(array, layout or _layout(stored._dtype, array.shape, "ND"))
+
+
 def describe(tensor: Handle) -> dict[str, Any]:
     return dict(json.loads(lib.npuref_tensor_describe(tensor.address)))
 

@@ -115,7 +115,10 @@ def test_golden_and_compare_folders(tmp_path, monkeypatch):
     Path("device").mkdir()
     Path("device/y.bin").write_bytes(data)
     assert_matches(Path("device"), "-golden")
+    assert_matches(np.frombuffer(data, np.float16), "-golden")
+    assert_matches(Path("-golden/rank_3/output/y.bin").read_bytes(), "-golden", output="rank_3/y")
     data[5001] ^= 0x40
+    assert npuref.compare("-golden", data).json["mismatches"] == 1
     Path("device/y.bin").write_bytes(data)
     report = npuref.compare("-golden", "device")
     assert not report and report.json["mismatches"] == 1
@@ -137,6 +140,16 @@ def test_assert_matches_on_arrays_speaks_of_logical_elements():
         assert_matches(npuref.convert(y, "ND", "NZ"), golden)
     with pytest.raises(ValueError, match="the array is float32"):
         assert_matches(y.astype(np.float32), y)
+
+
+def test_assert_matches_takes_a_rule_and_names_the_cause():
+    y = RNG.random((48, 48)).astype(np.float16) + 1
+    assert_matches(np.nextafter(y, 9), y, rule="ulp:1")
+    assert not npuref.compare(y, np.nextafter(y, 9))
+    cause = npuref.compare(y, y.T).json["cause"]
+    assert "transpos" in cause
+    with pytest.raises(AssertionError, match=cause):
+        assert_matches(y.T, y)
 
 
 def test_plan_matmul():

@@ -1,9 +1,9 @@
-#include "npuref/diagnosis/report.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/capi/boundary.h"
 #include "npuref/cli/command_line.h"
+#include "npuref/diagnosis/report.h"
 #include "npuref/golden/compare.h"
 
 struct npuref_report {
@@ -14,23 +14,26 @@ struct npuref_report {
 namespace npuref::capi {
 namespace {
 
-absl::StatusOr<Report> CompareBytes(const TensorRef& golden, const void* actual,
-                                    size_t size, const char* text,
-                                    int threads) {
+using Comparer = absl::FunctionRef<absl::StatusOr<Comparison>(
+    Bytes, const CompareOptions&, ThreadPool*)>;
+
+absl::Status Judge(Comparer compare, const void* actual, size_t size,
+                   const char* text, int threads, npuref_report** out) {
   NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
   NPUREF_ASSIGN_OR_RETURN(const Bytes bytes, BytesAt(actual, size));
-  NPUREF_ASSIGN_OR_RETURN(const JsonField given,
+  NPUREF_ASSIGN_OR_RETURN(const JsonField json,
                           ParseOptions(text, {"rule", "metrics"}));
   CompareOptions options;
-  given["rule"].Read(options.rule);
-  given["metrics"].Read(options.metrics);
-  NPUREF_RETURN_IF_ERROR(given.status());
+  json["rule"].Read(options.rule);
+  json["metrics"].Read(options.metrics);
+  NPUREF_RETURN_IF_ERROR(json.status());
   ThreadPool pool(threads);
   NPUREF_ASSIGN_OR_RETURN(const Comparison result,
-                          Compare(golden, bytes, options, &pool));
+                          compare(bytes, options, &pool));
   Report report(Json(), TextReport({&result, 1}), result.passed);
   report.json = JsonReport({&result, 1});
-  return report;
+  *out = new npuref_report{std::move(report)};
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -41,12 +44,25 @@ namespace capi = npuref::capi;
 npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
                              size_t bytes, const char* options, int threads,
                              npuref_report** report) {
+  const auto compare = [&](const auto&... rest) {
+    return npuref::Compare(golden->shared.ref, rest...);
+  };
   return capi::Guarded({{"golden", golden}, {"report", report}}, [&] {
-    const auto result =
-        capi::CompareBytes(golden->shared.ref, actual, bytes, options, threads);
-    if (result.ok()) *report = new npuref_report{*result};
-    return result.status();
+    return capi::Judge(compare, actual, bytes, options, threads, report);
   });
+}
+
+npuref_status npuref_compare_output(const char* golden, const char* output,
+                                    const void* actual, size_t bytes,
+                                    const char* options, int threads,
+                                    npuref_report** report) {
+  const auto compare = [&](const auto&... rest) {
+    return npuref::CompareOutput(golden, output, rest...);
+  };
+  return capi::Guarded(
+      {{"golden", golden}, {"output", output}, {"report", report}}, [&] {
+        return capi::Judge(compare, actual, bytes, options, threads, report);
+      });
 }
 
 npuref_status npuref_command(const char* const* words, size_t count,
