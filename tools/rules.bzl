@@ -21,7 +21,8 @@ def npuref_library(name, copts = [], **kwargs):
     )
 
 def _joined_source_impl(ctx):
-    lines = ['#include "%s"\n' % source.path for source in ctx.files.srcs]
+    # From this repository's root, which is not the build's when it is a dependency.
+    lines = ['#include "%s/%s"\n' % (ctx.label.package, source.basename) for source in ctx.files.srcs]
     ctx.actions.write(ctx.outputs.out, "".join(lines))
 
 _joined_source = rule(
