@@ -80,7 +80,7 @@ absl::Status CheckThreads(int threads) {
 absl::StatusOr<JsonField> ParseOptions(
     const char* text, const std::vector<std::string_view>& keys) {
   NPUREF_ASSIGN_OR_RETURN(
-      const JsonField options,
+      JsonField options,
       Within("options", JsonField::Parse(text == nullptr ? "{}" : text)));
   options.AllowOnly(keys);
   NPUREF_RETURN_IF_ERROR(options.status());
