@@ -32,8 +32,6 @@ namespace npuref {
 struct Payload {
   Bytes bytes;
   std::function<absl::StatusOr<Buffer>(Bytes)> decode;
-  // Of `bytes`, if the file has it.
-  std::optional<uint64_t> xxh3;
 };
 
 struct FileContents {
@@ -53,6 +51,8 @@ struct FileContents {
   FileNotes notes;
   // Of an array by its place. Empty if the kind has none.
   std::function<absl::StatusOr<TensorNotes>(size_t)> tensor_notes;
+  // Looks for damage before an array is read. Empty if the kind has no way to.
+  std::function<absl::Status(size_t)> check;
   // Whether opening or reading checks the data against a checksum.
   bool checksummed = false;
 };

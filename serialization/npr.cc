@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -77,24 +78,45 @@ absl::Status ReadFileNotes(Bytes bytes, FileNotes& notes) {
   return damaged ? Invalid("its index is malformed") : absl::OkStatus();
 }
 
+// A tensor's data, and the zeros before it.
+absl::Status CheckData(const FileContents& contents, size_t index,
+                       Bytes record) {
+  const Bytes data = contents.payloads[index].bytes;
+  const Bytes before = index == 0 ? contents.file.bytes.first(npr::kHeaderBytes)
+                                  : contents.payloads[index - 1].bytes;
+  if (AsText({before.data() + before.size(), data.data()})
+          .find_first_not_of('\0') != std::string_view::npos)
+    return absl::DataLossError(
+        "the gap before its data is not zeros: the file is damaged");
+  bool damaged = false;
+  if (static_cast<int64_t>(Hash(data)) ==
+      WireMessage(record, damaged).Integer(npr::kChecksum))
+    return absl::OkStatus();
+  return absl::DataLossError(
+      "its data does not have its checksum: the file is damaged");
+}
+
 absl::Status ReadNpr(const ArrayHints& /*hints*/, FileContents& contents) {
   NprReader reader(contents.file.bytes);
   if (reader.error() != nullptr) return absl::DataLossError(reader.error());
   // No record is shorter than this.
   contents.Reserve(reader.index().size() / 16);
-  std::vector<Bytes> records;
-  records.reserve(contents.arrays.capacity());
+  const auto records = std::make_shared<std::vector<Bytes>>();
+  records->reserve(contents.arrays.capacity());
   NprTensor tensor;
   while (reader.Next(tensor)) {
     contents.Add(
         {std::string(tensor.name), tensor.stored.type, tensor.stored.shape},
-        {tensor.stored.bytes(), nullptr, tensor.checksum});
-    records.push_back(tensor.record);
+        {tensor.stored.bytes()});
+    records->push_back(tensor.record);
   }
   if (reader.error() != nullptr)
     return InTensor(tensor.name, Invalid(reader.error()));
-  contents.tensor_notes = [reader, records = std::move(records)](size_t index) {
-    return ReadNotes(reader, records[index]);
+  contents.tensor_notes = [reader, records](size_t index) {
+    return ReadNotes(reader, (*records)[index]);
+  };
+  contents.check = [&contents, records](size_t index) {
+    return CheckData(contents, index, (*records)[index]);
   };
   contents.checksummed = true;
   return ReadFileNotes(reader.index(), contents.notes);

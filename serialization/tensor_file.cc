@@ -12,7 +12,6 @@
 #include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
-#include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/file_notes.h"
@@ -94,9 +93,7 @@ absl::StatusOr<Array> TensorFile::Read(std::string_view name) const {
     return Within(path(), InTensor(info.name, status));
   };
   Prefault(payload.bytes);
-  if (payload.xxh3 && Hash(payload.bytes) != payload.xxh3)
-    return named(absl::DataLossError(
-        "its data does not have its checksum: the file is damaged"));
+  if (contents_->check) NPUREF_RETURN_IF_ERROR(named(contents_->check(index)));
   if (!payload.decode)
     return Array{{info.type, info.shape, payload.bytes.data()}, contents_};
   absl::StatusOr<Buffer> decoded = payload.decode(payload.bytes);

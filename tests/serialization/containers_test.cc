@@ -117,7 +117,7 @@ TEST_F(ContainersTest, WithChecksumsNoFlippedBitOrCutChangesATensorUnseen) {
       std::string bad = good;
       bad[at] = static_cast<char>(bad[at] ^ 1 << at % 8);
       if (const absl::StatusOr<std::string> loaded = Load(bad); loaded.ok())
-        EXPECT_EQ(*loaded, expected) << name << at;
+        EXPECT_TRUE(name != "x.npr" && *loaded == expected) << name << at;
       // A .ckpt that ends with a record is a valid shorter file.
       if (const absl::StatusOr<std::string> cut = Load(good.substr(0, at));
           cut.ok())
