@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <cstdint>
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -21,6 +22,7 @@
 #include "npuref/golden/compare.h"
 #include "npuref/golden/dump_folders.h"
 #include "npuref/golden/golden.h"
+#include "npuref/golden/manifest.h"
 #include "npuref/layout/storage.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/mapped_file.h"
@@ -112,6 +114,27 @@ bool IsRaw(const std::string& path) {
   return absl::EndsWithIgnoreCase(path, ".bin");
 }
 
+bool HoldsSeveral(const std::string& path) {
+  const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
+  return file.ok() && file->arrays().size() > 1;
+}
+
+// Against one output of a golden folder. The file has it as it is stored.
+absl::StatusOr<Comparison> CompareOneOutput(const Arguments& arguments,
+                                            const CompareOptions& options) {
+  const std::string path = arguments.Text("ACTUAL");
+  SharedBytes actual;
+  if (IsRaw(path)) {
+    NPUREF_ASSIGN_OR_RETURN(actual, MapFile(path));
+  } else {
+    NPUREF_ASSIGN_OR_RETURN(const Array array, ReadArray(path));
+    actual = {array.view.bytes(), array.owner};
+  }
+  return Within(
+      path, CompareOutput(arguments.Text("GOLDEN"), arguments.Text("--output"),
+                          actual.bytes, options, arguments.pool));
+}
+
 absl::StatusOr<Comparison> CompareTensors(Arguments& arguments,
                                           const CompareOptions& options) {
   ArrayHints hints = ReadHints(arguments);
@@ -144,16 +167,16 @@ absl::StatusOr<Report> CompareAny(Arguments& arguments) {
   const std::string golden = arguments.Text("GOLDEN");
   const std::string actual = arguments.Text("ACTUAL");
   std::vector<Comparison> results;
-  if (!IsFolder(golden)) {
+  if (HoldsSeveral(golden) && HoldsSeveral(actual)) {
+    NPUREF_ASSIGN_OR_RETURN(
+        results, CompareDumpFolders(golden, actual, options, arguments.pool));
+  } else if (!IsFolder(golden)) {
     NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
                             CompareTensors(arguments, options));
     results[0].file = actual;
-  } else if (IsRaw(actual) && !IsFolder(actual)) {
-    NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw, MapFile(actual));
-    NPUREF_ASSIGN_OR_RETURN(
-        results.emplace_back(),
-        Within(actual, CompareOutput(golden, arguments.Text("--output"),
-                                     raw.bytes, options, arguments.pool)));
+  } else if (IsGoldenFolder(golden) && !IsFolder(actual)) {
+    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
+                            CompareOneOutput(arguments, options));
   } else {
     NPUREF_ASSIGN_OR_RETURN(
         results, CompareFolders(golden, actual, options, arguments.pool));
@@ -218,7 +241,7 @@ std::vector<Command> GoldenCommands() {
              {"ACTUAL", "", "A tensor, or a folder of device outputs",
               Flag::kRequired},
              {"--output", "NAME",
-              "Which of a golden folder's outputs one .bin is, such as "
+              "Which of a golden folder's outputs one file is, such as "
               "rank_3/y"}} +
            VerdictFlags() + HintFlags() + StorageFlags(),
        CompareAny},

@@ -41,6 +41,13 @@ std::string NaturalKey(const std::string& text) {
 }
 
 absl::StatusOr<std::vector<Dumped>> ListRun(const std::string& folder) {
+  std::vector<Dumped> tensors;
+  if (!IsFolder(folder)) {
+    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(folder));
+    for (const ArrayInfo& info : file.arrays())
+      tensors.push_back({"", info.name, file, info.name});
+    return tensors;
+  }
   NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
                           ListFolder(folder));
   std::map<std::pair<uint64_t, std::string>, std::pair<DumpName, std::string>>
@@ -50,7 +57,6 @@ absl::StatusOr<std::vector<Dumped>> ListRun(const std::string& folder) {
     if (!IsFolder(path) && (name.time > 0 || path.ends_with(".npy")))
       in_order[{name.time, NaturalKey(path)}] = {name, path};
   }
-  std::vector<Dumped> tensors;
   std::map<std::string, int> runs;
   for (const auto& [order, entry] : in_order) {
     const auto& [name, path] = entry;
@@ -120,8 +126,9 @@ absl::StatusOr<std::vector<Comparison>> CompareDumpFolders(
     by_name[{dumped.op, dumped.tensor}] = &dumped;
   std::vector<Comparison> results;
   for (const Dumped& dumped : wanted) {
-    const std::string label =
-        dumped.tensor.empty() ? dumped.op : dumped.op + ":" + dumped.tensor;
+    const std::string label = absl::StrCat(
+        dumped.op, dumped.op.empty() || dumped.tensor.empty() ? "" : ":",
+        dumped.tensor);
     const auto other = by_name.find({dumped.op, dumped.tensor});
     NPUREF_ASSIGN_OR_RETURN(const SharedTensor want, TensorOf(dumped));
     if (other == by_name.end())

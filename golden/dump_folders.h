@@ -14,6 +14,7 @@ namespace npuref {
 
 // Compares the tensors of two runs, each a folder of dumps or .npy files, in
 // the order in which the first ran its operators. Formats and types may differ.
+// Two files of several tensors are compared by name.
 absl::StatusOr<std::vector<Comparison>> CompareDumpFolders(
     const std::string& golden, const std::string& actual,
     const CompareOptions& options, ThreadPool* pool);

@@ -73,7 +73,8 @@ absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
                                         ThreadPool* pool = nullptr);
 
 // Reads all that UnpackModel would, and so checks every checksum and replica.
-// Warns of files without checksums.
+// Files, rather than folders, are each checked alone. Warns of files without
+// checksums.
 absl::StatusOr<ModelReport> VerifyModel(const std::vector<std::string>& inputs,
                                         const ModelOptions& options = {},
                                         ThreadPool* pool = nullptr);

@@ -90,16 +90,19 @@ absl::StatusOr<ModelReport> VerifyModel(const std::vector<std::string>& inputs,
                                         ThreadPool* pool) {
   ModelReport report;
   std::vector<TensorFile> files;
-  if (inputs.size() == 1 && !IsFolder(inputs[0])) {
-    // One rank's file can be checked without the others.
-    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(inputs[0]));
-    report = {std::ssize(file.arrays()), 1};
-    for (const ArrayInfo& info : file.arrays()) {
-      NPUREF_RETURN_IF_ERROR(file.NotesOf(info.name).status());
-      NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
-      report.bytes += array.view.byte_size();
+  if (!inputs.empty() && std::ranges::none_of(inputs, IsFolder)) {
+    // A rank's file can be checked without the others.
+    for (const std::string& path : inputs) {
+      NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
+      for (const ArrayInfo& info : file.arrays()) {
+        NPUREF_RETURN_IF_ERROR(file.NotesOf(info.name).status());
+        NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
+        ++report.tensors;
+        report.bytes += array.view.byte_size();
+      }
+      ++report.ranks;
+      files.push_back(file);
     }
-    files = {file};
   } else {
     NPUREF_ASSIGN_OR_RETURN(const Model model,
                             Model::Open(inputs, options.source_strategy));

@@ -121,6 +121,40 @@ TEST_F(CliTest, MultipliesRawOperandsAndComparesWithExitOne) {
           "[0, 1]  byte 4  golden 32 (0x42000000)  actual 31 (0x41f80000)"));
 }
 
+TEST_F(CliTest, ComparesAndVerifiesWholeFiles) {
+  const std::string example = fs::absolute("examples/packed_filter.json");
+  const Tensor values = TensorOf(kInt8, {3}, {1, 2, 3});
+  for (const int shift : {0, 1}) {
+    const std::vector<ArrayInfo> arrays = {{"a", kInt8, {2}},
+                                           {"b", kInt8, {2}}};
+    ASSERT_OK(WriteArrays(
+        folder_ / (shift == 0 ? "x.npz" : "y.npr"), arrays, [&](size_t i) {
+          return Array{{kInt8, {2}, values.bytes().data() + i * shift}};
+        }));
+  }
+  EXPECT_EQ(Shell("npuref compare x.npz y.npr"), 1) << err_;
+  EXPECT_THAT(out_,
+              HasSubstr("ok    a: all 2 elements are equal\nFAIL  b: 2 of 2"));
+  EXPECT_EQ(Ask("npuref verify x.npz y.npr")["tensors"].Integer(), 4);
+  EXPECT_EQ(
+      Shell(
+          "npuref golden " + example +
+          " g && npuref convert g/output/packed.bin y.npy --dtype fp16 --shape "
+          "$(($(wc -c <g/output/packed.bin) / 2)) && npuref compare g y.npy"),
+      0)
+      << err_;
+}
+
+TEST_F(CliTest, BenchGivesARatioWarmAndCold) {
+  const JsonField report =
+      Ask("npuref bench --to NZ --dtype int8 --shape 64,64");
+  for (const char* state : {"warm", "cold"}) {
+    EXPECT_DOUBLE_EQ(report[state]["ratio"].Number(),
+                     report[state]["memcpy_seconds"].Number() /
+                         report[state]["seconds"].Number());
+  }
+}
+
 TEST_F(CliTest, AnErrorIsExitTwoOneLineAndNoChangeToAnyFile) {
   Save("x.bin", TensorOf(kInt8, {64, 64}, [] { return 1; }));
   folder_.Write("old.bin", std::string("old"));

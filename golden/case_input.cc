@@ -1,0 +1,172 @@
+// The values of a case's inputs: seeded, from a file, or from the case itself.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/base/thread_pool.h"
+#include "npuref/golden/case.h"
+#include "npuref/golden/distributions.h"
+#include "npuref/golden/random_tensor.h"
+#include "npuref/layout/binding.h"
+#include "npuref/layout/formula.h"
+#include "npuref/layout/layout.h"
+#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/sharding.h"
+#include "npuref/layout/storage.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/serialization/json.h"
+#include "npuref/serialization/stored_tensor.h"
+#include "npuref/serialization/tensor_file.h"
+
+namespace npuref {
+namespace {
+
+absl::StatusOr<TensorFile> OpenInputFile(const Case& spec,
+                                         const CaseTensor& input,
+                                         std::string& name) {
+  const ArrayPath path = ArrayPath::OfInput(
+      (std::filesystem::path(spec.path).parent_path() / input.file).string());
+  name = path.name;
+  ArrayHints hints = {input.type, input.shape};
+  if (input.stored) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(*input.type, *input.shape, input.storage));
+    hints.shape = layout.storage_shape();
+  }
+  return TensorFile::Open(path.file, hints);
+}
+
+void Flatten(const JsonField& field, std::vector<double>& numbers) {
+  if (field.IsList()) {
+    for (const JsonField& item : field.Items()) Flatten(item, numbers);
+  } else if (!field.IsText()) {
+    numbers.push_back(field.IsBool() ? static_cast<double>(field.Bool())
+                                     : field.Number());
+  } else if (!absl::SimpleAtod(field.Text(), &numbers.emplace_back())) {
+    field.Fail("expected a number, nan or inf");
+  }
+}
+
+// The values that a file or the case itself gives, as they lie there.
+absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
+                                         const CaseTensor& input) {
+  Array array;
+  if (input.file.empty()) {
+    const auto numbers = std::make_shared<std::vector<double>>();
+    Flatten(input.field["values"], *numbers);
+    array = {{DataType::kFloat64,
+              {std::ssize(*numbers)},
+              reinterpret_cast<const std::byte*>(numbers->data())},
+             numbers};
+  } else {
+    NPUREF_ASSIGN_OR_RETURN(array, spec.FileOf(input));
+  }
+  const Shape& given = array.view.shape;
+  Storage storage;
+  if (input.stored) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout own,
+        Layout::Make(*input.type, *input.shape, input.storage));
+    storage = own.storage();
+    // The values' type may have another default.
+    if (LayoutInternals::binding(own).format.formula().Uses(Size::kC0) &&
+        !storage.options.c0)
+      storage.options.c0 = DefaultC0(*input.type);
+  }
+  NPUREF_ASSIGN_OR_RETURN(
+      const Layout layout,
+      Layout::Make(array.view.type, input.shape.value_or(given), storage));
+  if (input.file.empty() || input.stored
+          ? ElementCount(given) != ElementCount(layout.storage_shape())
+          : given != layout.shape()) {
+    return Invalid("shape is ", ToString(layout.storage_shape()), ", but ",
+                   input.file.empty() ? "values" : input.file, " has ",
+                   ToString(given));
+  }
+  return SharedTensor{{layout, array.view.bytes()}, array.owner};
+}
+
+// The whole input in its own format, or a part of it as a plain tensor.
+absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
+                                 const Slice* part, ThreadPool* pool) {
+  const Storage storage = part == nullptr ? input.storage : Storage();
+  if (input.IsRandom()) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(*input.type, part == nullptr ? *input.shape : part->shape,
+                     storage));
+    const uint64_t key = StreamKey(spec.seed, input.name);
+    const Shape offset =
+        part == nullptr ? Shape(input.shape->size(), 0) : part->offset;
+    if (input.kind != ValueKind::kUniform)
+      return DrawnTensor(layout, {input.kind, key, input.range, *input.shape},
+                         offset, pool);
+    return RandomTensor(layout, key, input.range, pool,
+                        part == nullptr ? std::nullopt : input.shape, offset);
+  }
+  NPUREF_ASSIGN_OR_RETURN(SharedTensor given, GivenValues(spec, input));
+  TensorRef& values = given.ref;
+  if (part != nullptr) {
+    NPUREF_ASSIGN_OR_RETURN(values, Window(values, *part));
+  }
+  NPUREF_ASSIGN_OR_RETURN(
+      const Layout layout,
+      Layout::Make(input.type.value_or(values.layout.type()),
+                   values.layout.shape(), storage));
+  return Tensor::Copy(values, layout, {}, pool);
+}
+
+}  // namespace
+
+absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
+                                         ThreadPool* pool) const {
+  absl::StatusOr<Tensor> tensor = MakeInput(*this, input, nullptr, pool);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
+  return SharedTensor::Of(*std::move(tensor));
+}
+
+absl::StatusOr<Shape> Case::ShapeOf(const CaseTensor& input) const {
+  if (input.shape) return *input.shape;
+  std::string name;
+  const absl::StatusOr<TensorFile> file = OpenInputFile(*this, input, name);
+  const absl::StatusOr<size_t> index =
+      file.ok() ? file->Find(name) : file.status();
+  NPUREF_RETURN_IF_ERROR(input.field.Check(index.status()));
+  return file->arrays()[*index].shape;
+}
+
+absl::StatusOr<Array> Case::FileOf(const CaseTensor& input) const {
+  std::string name;
+  NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
+                          OpenInputFile(*this, input, name));
+  return file.Read(name);
+}
+
+absl::StatusOr<SharedTensor> Case::InputPart(const CaseTensor& input,
+                                             const Slice& part,
+                                             ThreadPool* pool) const {
+  NPUREF_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(input));
+  absl::StatusOr<Tensor> tensor = MakeInput(*this, input, &part, pool);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
+  SharedTensor shared = SharedTensor::Of(*std::move(tensor));
+  // A window that reaches beyond its storage: the whole tensor, as the part
+  // sees it.
+  shared.ref.layout = LayoutInternals::Window(
+      shared.ref.layout, Slice::All(shape).Within(part).offset, shape);
+  return shared;
+}
+
+}  // namespace npuref
