@@ -94,8 +94,7 @@ absl::StatusOr<std::vector<Comparison>> CompareSuite(
           for (const char* subfolder : {"result_files", ""}) {
             const auto file = entry.results.find(name.name);
             if (file == entry.results.end()) break;
-            if (const std::string path =
-                    fs::path(actual) / subfolder / file->second;
+            if (std::string path = fs::path(actual) / subfolder / file->second;
                 MapFile(path).ok())
               return path;
           }

@@ -34,7 +34,7 @@ std::string KeepHeader(std::string_view text) {
 
 absl::StatusOr<std::string> RestoreHeader(const SafetensorsHeader& header,
                                           std::string_view kept) {
-  NPUREF_ASSIGN_OR_RETURN(const std::string own, header.Text());
+  NPUREF_ASSIGN_OR_RETURN(std::string own, header.Text());
   if (kept.empty()) return own;
   // Indentation does not make a header longer than this.
   std::string text(std::min<size_t>(8 * own.size() + 4096, kMaxJsonBytes),
