@@ -17,37 +17,55 @@ using D = hn::CappedTag<uint32_t, kRandomGroup / 4>;
 using V = hn::Vec<D>;
 constexpr int64_t kLanes = hn::MaxLanes(D());
 
-HWY_INLINE void WideMul(V x, uint32_t factor, V& high, V& low) {
-  const V even = hn::BitCast(D(), hn::MulEven(x, hn::Set(D(), factor)));
-  const V odd = hn::BitCast(D(), hn::MulOdd(x, hn::Set(D(), factor)));
-  high = hn::InterleaveOdd(D(), even, odd);
-  low = hn::InterleaveEven(D(), even, odd);
+// Philox keeps each word in the low half of a 64-bit lane, where a product
+// lands whole, and ignores the high half.
+using Wide = hn::Repartition<uint64_t, D>;
+using W = hn::Vec<Wide>;
+constexpr int64_t kCounters = kLanes / 2;
+
+HWY_INLINE W Product(W x, uint32_t factor) {
+  return hn::MulEven(hn::BitCast(D(), x), hn::Set(D(), factor));
+}
+
+HWY_INLINE void Round(W key0, W key1, W& x0, W& x1, W& x2, W& x3) {
+  const W product0 = Product(x0, 0xD2511F53);
+  const W product2 = Product(x2, 0xCD9E8D57);
+  x0 = hn::Xor3(hn::ShiftRight<32>(product2), x1, key0);
+  x2 = hn::Xor3(hn::ShiftRight<32>(product0), x3, key1);
+  x1 = product2;
+  x3 = product0;
+}
+
+HWY_INLINE void StoreWords(W x0, W x1, W x2, W x3, uint32_t* words) {
+  const auto pair = [](W low, W high) HWY_ATTR {
+    return hn::BitCast(Wide(), hn::InterleaveEven(D(), hn::BitCast(D(), low),
+                                                  hn::BitCast(D(), high)));
+  };
+  hn::StoreInterleaved2(pair(x0, x1), pair(x2, x3), Wide(),
+                        reinterpret_cast<uint64_t*>(words));
 }
 
 void Philox(uint64_t key, int64_t first, int64_t count, uint32_t* words) {
-  for (int64_t i = 0; i < count; i += 4 * kLanes) {
-    // A vector's counters start at a multiple of its length, so none carries.
-    const uint64_t counter = (first + i) / 4;
-    V x0 = hn::Iota(D(), static_cast<uint32_t>(counter));
-    V x1 = hn::Set(D(), static_cast<uint32_t>(counter >> 32));
-    V x2 = hn::Zero(D());
-    V x3 = hn::Zero(D());
+  // Two sets of counters, since each round waits for the one before.
+  for (int64_t i = 0; i < count; i += 8 * kCounters) {
+    W x0 = hn::Iota(Wide(), (first + i) / 4);
+    W y0 = hn::Add(x0, hn::Set(Wide(), kCounters));
+    W x1 = hn::ShiftRight<32>(x0);
+    W y1 = hn::ShiftRight<32>(y0);
+    W x2 = hn::Zero(Wide());
+    W y2 = x2;
+    W x3 = x2;
+    W y3 = x2;
     NPUREF_UNROLL
     for (uint32_t round = 0; round < 10; ++round) {
-      V high0, low0, high2, low2;  // NOLINT(readability-isolate-declaration)
-      WideMul(x0, 0xD2511F53, high0, low0);
-      WideMul(x2, 0xCD9E8D57, high2, low2);
-      x0 = hn::Xor3(
-          x1, hn::Set(D(), static_cast<uint32_t>(key) + round * 0x9E3779B9),
-          high2);
-      x2 = hn::Xor3(
-          x3,
-          hn::Set(D(), static_cast<uint32_t>(key >> 32) + round * 0xBB67AE85),
-          high0);
-      x1 = low2;
-      x3 = low0;
+      const W key0 = hn::Set(Wide(), key + round * uint64_t{0x9E3779B9});
+      const W key1 =
+          hn::Set(Wide(), (key >> 32) + round * uint64_t{0xBB67AE85});
+      Round(key0, key1, x0, x1, x2, x3);
+      Round(key0, key1, y0, y1, y2, y3);
     }
-    hn::StoreInterleaved4(x0, x1, x2, x3, D(), words + i);
+    StoreWords(x0, x1, x2, x3, words + i);
+    StoreWords(y0, y1, y2, y3, words + i + 4 * kCounters);
   }
 }
 

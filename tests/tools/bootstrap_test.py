@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 BOOTSTRAP = Path(__file__).parents[2] / "tools/bootstrap.sh"
-PROGRAMS = "bash chmod curl cut dirname flock mkdir mv rm sha256sum touch uname"
+PROGRAMS = "bash cat chmod curl cut dirname flock mkdir mv rm sha256sum touch uname"
 # Stands in for micromamba: it makes the folder after --prefix, and then perhaps dies.
 INSTALLER = b"""#!/bin/sh
 mkdir -p "$5" && touch "$5/${MARK:-whole}" && [ -z "$MARK" ]
