@@ -40,5 +40,6 @@ npuref_test(
         "dump_test.cc",
         "suite_test.cc",
     ],
+    data = glob(["frozen_suite_v1/**"]),
     deps = [":golden_folder"],
 )

@@ -149,6 +149,14 @@ TEST_F(SuiteTest, AnMsopstFileGetsMsopstsNamesAndVerdict) {
                  message);
 }
 
+TEST_F(SuiteTest, AFrozenSuiteOfVersion1IsStillJudgedByItsCase) {
+  const std::string frozen = "tests/golden/frozen_suite_v1";
+  const Comparison result = CompareFolders(frozen, frozen)->at(0);
+  EXPECT_TRUE(result.passed);
+  EXPECT_EQ(result.rule, "bound");
+  EXPECT_EQ(result.file, "T_case_001_ND_float/output/y.bin");
+}
+
 TEST_F(SuiteTest, MsopstsIntegersTruncateAndItsValuesAreStored) {
   folder_.Write("v.bin", std::string("\x05\x07"));
   const GoldenReport report =
