@@ -14,6 +14,7 @@ SIMD_SOURCES = [
     "nibbles.cc",
     "random.cc",
     "transpose.cc",
+    "transpose_narrow.cc",
 ]
 
 SOURCES = SIMD_SOURCES + [

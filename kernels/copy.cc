@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cstring>
 
+#include "npuref/base/shape.h"
 #include "npuref/kernels/targets.h"
 #include "npuref/kernels/tile.h"
 
@@ -16,7 +18,6 @@ namespace npuref::HWY_NAMESPACE {
 namespace {
 
 using D = hn::FixedTag<uint8_t, kMoveBytes>;
-constexpr int64_t kLine = 64;
 
 template <typename CopyRun>
 HWY_INLINE void ForEachRun(const Tile& tile, const uint8_t* src, uint8_t* dst,
@@ -30,13 +31,6 @@ HWY_INLINE void ForEachRun(const Tile& tile, const uint8_t* src, uint8_t* dst,
   });
 }
 
-template <int kSize>
-void CopyFixed(const Tile& tile, const uint8_t* src, uint8_t* dst) {
-  ForEachRun(tile, src, dst, [](const uint8_t* from, uint8_t* to) {
-    std::memcpy(to, from, kSize);
-  });
-}
-
 // `dst` is aligned to a vector, and `size` is whole vectors.
 HWY_INLINE void StreamVectors(const uint8_t* src, int64_t size, uint8_t* dst) {
   for (int64_t i = 0; i < size; i += kMoveBytes) {
@@ -44,10 +38,12 @@ HWY_INLINE void StreamVectors(const uint8_t* src, int64_t size, uint8_t* dst) {
   }
 }
 
-template <int kSize>
-void StreamFixed(const Tile& tile, const uint8_t* src, uint8_t* dst) {
-  ForEachRun(tile, src, dst, [](const uint8_t* from, uint8_t* to) {
-    StreamVectors(from, kSize, to);
+template <int kSize, bool kStream>
+HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
+                            uint8_t* dst) {
+  ForEachRun(tile, src, dst, [](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    if constexpr (kStream) return StreamVectors(from, kSize, to);
+    std::memcpy(to, from, kSize);
   });
 }
 
@@ -58,13 +54,6 @@ HWY_INLINE void StreamLong(const uint8_t* src, int64_t size, uint8_t* dst) {
   CopyShort(src, head, dst);
   StreamVectors(src + head, tail - head, dst + head);
   CopyShort(src + tail, size - tail, dst + tail);
-}
-
-// Whether short runs follow each other closely enough to fill cache lines.
-bool FillsLines(const Tile& tile, int64_t size, const uint8_t* dst) {
-  const int64_t strides = tile.loops[2].dst | tile.loops[3].dst;
-  return tile.loops[1].dst == size &&
-         (reinterpret_cast<intptr_t>(dst) | strides) % kMoveBytes == 0;
 }
 
 HWY_INLINE void CopyAny(const uint8_t* src, int64_t size, uint8_t* dst) {
@@ -78,27 +67,88 @@ HWY_INLINE void Zero(int64_t size, uint8_t* dst) {
   std::memset(dst, 0, size);
 }
 
-void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
+// A store to a line that is not in the cache would hold up the streaming ones.
+HWY_NOINLINE void StreamLongRuns(const Tile& tile, const uint8_t* src,
+                                 uint8_t* dst) {
+  const int64_t size = tile.loops[0].extent * tile.width;
+  if (!StartsAligned(tile, dst, kLine) ||
+      (size | tile.loops[1].dst) % kLine != 0) {
+    ForEachRun(tile, src, dst, [=](const uint8_t* /*from*/, uint8_t* to) {
+      if (reinterpret_cast<intptr_t>(to) % kLine != 0) hwy::Prefetch(to);
+      if (reinterpret_cast<intptr_t>(to + size) % kLine != 0)
+        hwy::Prefetch(to + size);
+    });
+  }
+  ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
+    StreamLong(from, size, to);
+  });
+}
+
+HWY_NOINLINE void CopyPadded(const Tile& tile, const uint8_t* src,
+                             uint8_t* dst) {
   const int64_t size = tile.loops[0].extent * tile.width;
   const int64_t pad = tile.pad * tile.width;
-  if (pad != 0) {
-    return ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
-      Zero(pad, to + size);
-      CopyAny(from, size, to);
-    });
+  ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
+    Zero(pad, to + size);
+    CopyAny(from, size, to);
+  });
+}
+
+// Runs that their padding makes kSize long are loaded at that length and
+// masked, but for the last few of a plane: nothing is read past its end.
+template <int kSize, bool kStream>
+HWY_NOINLINE void CopyMasked(const Tile& tile, const uint8_t* src,
+                             uint8_t* dst) {
+  const Loop runs = tile.loops[1];
+  const int64_t size = tile.loops[0].extent * tile.width;
+  const int64_t whole = runs.extent - CeilDiv(kSize - size, runs.src);
+  hn::Vec<D> keep[kSize / kMoveBytes];
+  for (int i = 0; i < kSize; i += kMoveBytes) {
+    keep[i / kMoveBytes] =
+        hn::VecFromMask(D(), hn::FirstN(D(), std::max<int64_t>(size - i, 0)));
   }
-  if (stream && size >= 4 * kLine) {
-    return ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
-      StreamLong(from, size, to);
-    });
+  const auto copy = [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    NPUREF_UNROLL
+    for (int i = 0; i < kSize; i += kMoveBytes) {
+      const auto kept = hn::And(hn::LoadU(D(), from + i), keep[i / kMoveBytes]);
+      kStream ? StreamBlocks(kept, to + i) : hn::StoreU(kept, D(), to + i);
+    }
+  };
+  ForEachPlane(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    int64_t i = 0;
+    for (; i < whole; ++i) copy(from + i * runs.src, to + i * runs.dst);
+    for (; i < runs.extent; ++i) {
+      uint8_t run[kSize] = {};
+      CopyShort(from + i * runs.src, size, run);
+      copy(run, to + i * runs.dst);
+    }
+  });
+}
+
+template <int kSize>
+void CopyBlocks(const Tile& tile, const uint8_t* src, uint8_t* dst,
+                bool stream) {
+  // Short runs are streamed only if they follow each other, and so fill lines.
+  stream = stream && tile.loops[1].dst == kSize;
+  if (tile.pad == 0) {
+    if (stream && StartsAligned(tile, dst, kMoveBytes))
+      return CopyFixed<kSize, true>(tile, src, dst);
+    return CopyFixed<kSize, false>(tile, src, dst);
   }
-  if (stream && FillsLines(tile, size, dst)) {
-    if (size == 32) return StreamFixed<32>(tile, src, dst);
-    if (size == 64) return StreamFixed<64>(tile, src, dst);
-  }
-  if (size == 16) return CopyFixed<16>(tile, src, dst);
-  if (size == 32) return CopyFixed<32>(tile, src, dst);
-  if (size == 64) return CopyFixed<64>(tile, src, dst);
+  if (tile.loops[0].extent == 0 || tile.loops[1].src <= 0)
+    return CopyPadded(tile, src, dst);
+  if (stream && StartsAligned(tile, dst, 16))
+    return CopyMasked<kSize, true>(tile, src, dst);
+  CopyMasked<kSize, false>(tile, src, dst);
+}
+
+void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
+  const int64_t size = (tile.loops[0].extent + tile.pad) * tile.width;
+  if (size == 32) return CopyBlocks<32>(tile, src, dst, stream);
+  if (size == 64) return CopyBlocks<64>(tile, src, dst, stream);
+  if (tile.pad != 0) return CopyPadded(tile, src, dst);
+  if (size == 16) return CopyFixed<16, false>(tile, src, dst);
+  if (stream && size >= 4 * kLine) return StreamLongRuns(tile, src, dst);
   ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
     CopyAny(from, size, to);
   });

@@ -26,34 +26,41 @@ template <int kWidth, int kChannels, int kBytes>
 class Interleaver {
  public:
   // The source has the channels next to each other.
-  static void Split(const Tile& tile, const uint8_t* src, uint8_t* dst) {
+  static HWY_NOINLINE void Split(const Tile& tile, const uint8_t* src,
+                                 uint8_t* dst) {
     const int64_t pitch = tile.loops[1].dst;
+    const int64_t ahead =
+        std::min<int64_t>(tile.loops[0].extent * tile.loops[0].src, 2048);
     ForEachVector(tile, tile.loops[0], src, dst,
                   [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
+                    Prefetch<kChannels * kBytes>(from, ahead);
                     V v[kChannels];
                     NPUREF_UNROLL
                     for (int j = 0; j < kChannels; ++j)
                       v[kSide * j % kChannels] = LoadBlocks(from + 16 * j);
                     Skew<-1>(v);
+                    Ladder out(to, pitch);
                     NPUREF_UNROLL
                     for (int channel = 0; channel < kChannels; ++channel) {
                       hn::StoreU(Reorder<false>(v[channel], channel), D(),
-                                 to + channel * pitch);
+                                 out.Rung(channel));
                     }
                   });
   }
 
   // The destination has the channels next to each other.
-  static void Join(const Tile& tile, const uint8_t* src, uint8_t* dst) {
+  static HWY_NOINLINE void Join(const Tile& tile, const uint8_t* src,
+                                uint8_t* dst) {
     const int64_t pitch = tile.loops[0].src;
     ForEachVector(
         tile, tile.loops[1], src, dst,
         [=](const uint8_t* from, uint8_t* to) HWY_ATTR {
           V v[kChannels];
+          Ladder in(from, pitch);
           NPUREF_UNROLL
           for (int channel = 0; channel < kChannels; ++channel) {
             v[channel] =
-                Reorder<true>(hn::LoadU(D(), from + channel * pitch), channel);
+                Reorder<true>(hn::LoadU(D(), in.Rung(channel)), channel);
           }
           Skew<1>(v);
           Store([&](int j) HWY_ATTR { return v[kSide * j % kChannels]; }, to);

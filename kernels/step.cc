@@ -1,6 +1,7 @@
 #include "npuref/kernels/step.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -10,12 +11,14 @@
 namespace npuref {
 namespace {
 
+using Extents = std::array<int64_t, kTileLoops>;
+
 // A place in a step's walk over its tiles.
 class Cursor {
  public:
   Cursor(const Step& step, int64_t tile)
       : src(step.src_offset), dst(step.dst_offset), step_(step) {
-    for (int i = 0; i < kTileLoops; ++i) extent[i] = step.tile[i].extent;
+    for (int i = 0; i < kTileLoops; ++i) extents[i] = step.tile[i].extent;
     for (int i = 0; i < step.walks.size(); ++i) {
       const int64_t count = step.walks[i].loop.extent;
       index_[i] = 0;
@@ -34,7 +37,9 @@ class Cursor {
 
   int64_t src;
   int64_t dst;
-  int64_t extent[kTileLoops];
+  Extents extents = {};
+  // Set when `extents` changes.
+  bool reshaped = false;
 
  private:
   void Move(int i, int64_t steps) {
@@ -44,7 +49,8 @@ class Cursor {
     dst += steps * walk.loop.dst;
     if (walk.cuts < 0) return;
     const bool last = index_[i] + 1 == walk.loop.extent;
-    extent[walk.cuts] = last ? walk.last : step_.tile[walk.cuts].extent;
+    const int64_t extent = last ? walk.last : step_.tile[walk.cuts].extent;
+    reshaped |= std::exchange(extents[walk.cuts], extent) != extent;
   }
 
   const Step& step_;
@@ -77,66 +83,107 @@ void JoinRuns(Tile& tile) {
   }
 }
 
-class TileRunner {
+// The loops that each kernel gets for one shape of tile. Working them out costs
+// as much as moving a kilobyte, so they are kept while the shape stays.
+class Passes {
  public:
-  TileRunner(const Step& step, const Cast& cast, Bytes src, std::byte* dst,
-             StepScratch& scratch)
-      : step_(step), cast_(cast), src_(src), dst_(dst), scratch_(scratch) {}
-
-  void Run(const Cursor& at) const {
-    Tile tile;
+  Passes(const Step& step, const Extents& extents) {
     for (int i = 0; i < kTileLoops; ++i) {
-      tile.loops[i] = {at.extent[i],
-                       step_.tile[i].src >> UnitShift(step_.src_bits),
-                       step_.tile[i].dst >> UnitShift(step_.dst_bits)};
+      move.loops[i] = {extents[i], step.tile[i].src >> UnitShift(step.src_bits),
+                       step.tile[i].dst >> UnitShift(step.dst_bits)};
     }
-    tile.pad = step_.pad;
-    tile.width = Width(step_.src_bits);
-    if (step_.kernel == Kernel::kZero) return Zero(tile, at.dst);
-    if (step_.dst_bits == 4 && !step_.staged) {
-      return CopyNibbles(tile, src_.data(), at.src / 4, dst_, at.dst / 4);
+    move.pad = step.pad;
+    move.width = Width(step.src_bits);
+    if (step.kernel == Kernel::kZero) {
+      if (step.dst_bits == 4) return;
+      move.pad = std::exchange(move.loops[0].extent, 0);
+      move.width = Width(step.dst_bits);
+      return;
     }
-    const bool loads = step_.cast_first || step_.src_bits == 4;
-    const Bytes src = loads ? Load(tile, at.src) : src_.subspan(at.src / 8);
-    if (step_.staged) return Stage(tile, src, at.dst);
-    Move(tile, src, dst_ + at.dst / 8, step_.stream);
+    if (step.dst_bits == 4 && !step.staged) return;
+    if (Loads(step)) AddLoad(step);
+    if (step.staged) AddStore(step);
+    if (step.kernel != Kernel::kTranspose) return;
+    Loop* inner = move.loops + step.src_order[0];
+    std::rotate(move.loops + 1, inner, inner + 1);
   }
+
+  // Whether tiles are unpacked or cast to scratch before they are moved.
+  static bool Loads(const Step& step) {
+    return step.cast_first || step.src_bits == 4;
+  }
+
+  Tile load = {};
+  Tile move = {};
+  Tile store = {};
+  // Elements in the stage.
+  int64_t count = 1;
 
  private:
-  void Zero(Tile tile, int64_t at) const {
-    if (step_.dst_bits == 4) {
-      return ForEachRunOffset(tile, [&](int64_t /*from*/, int64_t to) {
-        ZeroBits(dst_, at + 4 * to, 4 * tile.loops[0].extent);
-      });
-    }
-    tile.pad = std::exchange(tile.loops[0].extent, 0);
-    tile.width = Width(step_.dst_bits);
-    CopyRuns(tile, dst_, dst_ + at / 8, false);
-  }
-
-  void Move(Tile tile, Bytes src, std::byte* dst, bool stream) const {
-    if (step_.kernel == Kernel::kCopy) {
-      return CopyRuns(tile, src.data(), dst, stream);
-    }
-    if (step_.kernel == Kernel::kGather) return Gather(tile, src.data(), dst);
-    Loop* inner = tile.loops + step_.src_order[0];
-    std::rotate(tile.loops + 1, inner, inner + 1);
-    Transpose(tile, src.data(), src.data() + src.size(), dst);
-  }
-
-  // Unpacks or casts a tile to scratch, dense and in the source's order, and
-  // points `tile` there.
-  Bytes Load(Tile& tile, int64_t at) const {
-    if (step_.cast_first) tile.width = Width(step_.dst_bits);
-    Tile runs = tile;
-    int64_t stride = tile.width;
+  // What is loaded is dense, and in the source's order.
+  void AddLoad(const Step& step) {
+    if (step.cast_first) move.width = Width(step.dst_bits);
+    load = move;
+    int64_t stride = move.width;
     for (int i = 0; i < kTileLoops; ++i) {
-      Loop& loop = tile.loops[step_.src_order[i]];
-      runs.loops[i] = {loop.extent, loop.src, stride};
+      Loop& loop = move.loops[step.src_order[i]];
+      load.loops[i] = {loop.extent, loop.src, stride};
       loop.src = stride;
       stride *= loop.extent;
     }
-    JoinRuns(runs);
+    JoinRuns(load);
+  }
+
+  // The stage is dense, in the destination's order, with its padding.
+  void AddStore(const Step& step) {
+    store = move;
+    store.loops[0].extent += std::exchange(store.pad, 0);
+    store.width = Width(step.dst_bits);
+    for (int i = 0; i < kTileLoops; ++i) {
+      move.loops[i].dst = count * move.width;
+      store.loops[i].src = count * store.width;
+      count *= store.loops[i].extent;
+    }
+    if (!step.diagonal) JoinRuns(store);
+  }
+};
+
+class TileRunner {
+ public:
+  TileRunner(const Step& step, const Cast& cast, Bytes src, std::byte* dst,
+             StepScratch& scratch, const Cursor& first)
+      : step_(step),
+        cast_(cast),
+        src_(src),
+        dst_(dst),
+        scratch_(scratch),
+        passes_(step, first.extents) {}
+
+  void Reshape(const Extents& extents) { passes_ = Passes(step_, extents); }
+
+  // Moves the tile at these offsets.
+  void Run(int64_t from, int64_t to) const {
+    if (step_.kernel == Kernel::kZero) return Zero(to);
+    if (step_.dst_bits == 4 && !step_.staged)
+      return CopyNibbles(passes_.move, src_.data(), from / 4, dst_, to / 4);
+    const Bytes src =
+        Passes::Loads(step_) ? Load(from) : src_.subspan(from / 8);
+    if (!step_.staged) return Move(src, dst_ + to / 8, step_.stream);
+    Move(src, scratch_.stage[0], false);
+    Store(to);
+  }
+
+ private:
+  void Zero(int64_t at) const {
+    const Tile& tile = passes_.move;
+    if (step_.dst_bits != 4) return CopyRuns(tile, dst_, dst_ + at / 8, false);
+    ForEachRunOffset(tile, [&](int64_t /*from*/, int64_t to) {
+      ZeroBits(dst_, at + 4 * to, 4 * tile.loops[0].extent);
+    });
+  }
+
+  Bytes Load(int64_t at) const {
+    const Tile& runs = passes_.load;
     std::byte* stage = scratch_.stage[1];
     if (step_.cast_first) {
       ForEachRunOffset(runs, [&](int64_t from, int64_t to) {
@@ -149,26 +196,24 @@ class TileRunner {
     return scratch_.stage[1];
   }
 
-  // The stage is dense, in the destination's order, with its padding.
-  void Stage(Tile tile, Bytes src, int64_t at) const {
-    Tile out = tile;
-    out.loops[0].extent += std::exchange(out.pad, 0);
-    out.width = Width(step_.dst_bits);
-    int64_t count = 1;
-    for (int i = 0; i < kTileLoops; ++i) {
-      tile.loops[i].dst = count * tile.width;
-      out.loops[i].src = count * out.width;
-      count *= out.loops[i].extent;
-    }
-    Move(tile, src, scratch_.stage[0], false);
+  void Move(Bytes src, std::byte* dst, bool stream) const {
+    const Tile& tile = passes_.move;
+    if (step_.kernel == Kernel::kCopy)
+      return CopyRuns(tile, src.data(), dst, stream);
+    if (step_.kernel == Kernel::kGather) return Gather(tile, src.data(), dst);
+    Transpose(tile, src.data(), src.data() + src.size(), dst, stream);
+  }
+
+  void Store(int64_t at) const {
+    const Tile& out = passes_.store;
     const std::byte* staged = scratch_.stage[0];
     if (!cast_.IsMove() && !step_.cast_first) {
-      CastElements(cast_, staged, count, scratch_.stage[1]);
+      CastElements(cast_, staged, passes_.count, scratch_.stage[1]);
       staged = scratch_.stage[1];
     }
-    if (step_.diagonal) return WriteDiagonals(out, staged, dst_ + at / 8);
-    JoinRuns(out);
-    if (step_.dst_bits == 4) {
+    if (step_.diagonal) {
+      WriteDiagonals(out, staged, dst_ + at / 8);
+    } else if (step_.dst_bits == 4) {
       PackNibbles(out, staged, dst_, at / 4);
     } else if (out.loops[0].dst == out.width) {
       CopyRuns(out, staged, dst_ + at / 8, step_.stream);
@@ -182,6 +227,7 @@ class TileRunner {
   const Bytes src_;
   std::byte* const dst_;
   StepScratch& scratch_;
+  Passes passes_;
 };
 
 }  // namespace
@@ -195,12 +241,13 @@ int64_t Step::TaskCount() const {
 void RunStep(const Step& step, const Cast& cast, int64_t begin, int64_t end,
              Bytes src, std::byte* dst, StepScratch& scratch) {
   const DefaultFloatMode float_mode;
-  const TileRunner runner(step, cast, src, dst, scratch);
   Cursor at(step, begin * step.tiles_per_task);
+  TileRunner runner(step, cast, src, dst, scratch, at);
   for (int64_t task = begin; task < end; ++task) {
     if (step.clear != 0) ZeroBits(dst, at.dst, step.clear);
     for (int64_t tile = 0; tile < step.tiles_per_task; ++tile) {
-      runner.Run(at);
+      if (std::exchange(at.reshaped, false)) runner.Reshape(at.extents);
+      runner.Run(at.src, at.dst);
       at.Advance();
     }
   }

@@ -21,6 +21,8 @@
    HWY_NEON | HWY_NEON_BF16 | NPUREF_DISABLED_SVE)
 
 #define NPUREF_UNROLL _Pragma("clang loop unroll(full)")
+// For lambdas in hot loops.
+#define NPUREF_INLINED __attribute__((always_inline))
 
 namespace npuref {
 

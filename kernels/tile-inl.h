@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "hwy/highway.h"
+#include "npuref/kernels/targets.h"
 #include "npuref/kernels/tile.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +35,88 @@ HWY_INLINE void ForEachPlane(const Tile& tile, const uint8_t* src, uint8_t* dst,
       visit(from + i * inner.src, to + i * inner.dst);
     }
   }
+}
+
+// Addresses at a constant pitch. Left alone, the compiler keeps each multiple
+// of the pitch, runs out of registers, and loses a third of the speed.
+template <typename Byte>
+class Ladder {
+ public:
+  HWY_INLINE Ladder(Byte* first, int64_t pitch)
+      : base_(first), pitch_(pitch), triple_(Opaque(3 * pitch)) {}
+
+  // For i = 0, 1, 2 and so on, in turn.
+  HWY_INLINE Byte* Rung(int i) {
+    if (i % 4 == 0) base_ = Opaque(i == 0 ? base_ : base_ + 4 * pitch_);
+    return base_ + (i % 4 == 3 ? triple_ : i % 4 * pitch_);
+  }
+
+ private:
+  template <typename T>
+  static HWY_INLINE T Opaque(T value) {
+    asm("" : "+r"(value));
+    return value;
+  }
+
+  Byte* base_;
+  const int64_t pitch_;
+  const int64_t triple_;
+};
+
+inline constexpr int64_t kLine = 64;
+
+// Asks for kBytes that lie `ahead` of a place, perhaps outside its buffer.
+template <int kBytes>
+HWY_INLINE void Prefetch(const uint8_t* place, int64_t ahead) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(place) + ahead;
+  NPUREF_UNROLL
+  for (int i = 0; i < kBytes; i += kLine)
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i), 0, 2);
+}
+
+// Fetches, piece by piece, what follows a dense plane of a transpose. Tiles go
+// in the source's order, so it is needed soon, and the processor's own
+// prefetcher loses track of many rows within a page.
+class NextPlane {
+ public:
+  // A large plane is worth its room in the cache only if the source is `cold`.
+  HWY_INLINE NextPlane(const Tile& tile, bool cold)
+      : size_(tile.loops[0].extent * tile.loops[0].src),
+        wanted_(tile.loops[0].src == tile.loops[1].extent * tile.width &&
+                (cold ? tile.loops[0].src < 4096 : size_ <= 8192)) {}
+
+  HWY_INLINE void Follow(const uint8_t* plane) {
+    plane_ = plane;
+    ahead_ = size_;
+  }
+
+  template <int kBytes>
+  HWY_INLINE void Fetch() {
+    if (!wanted_) return;
+    Prefetch<kBytes>(plane_, ahead_);
+    ahead_ += kBytes;
+  }
+
+ private:
+  const int64_t size_;
+  const bool wanted_;
+  const uint8_t* plane_ = nullptr;
+  int64_t ahead_ = 0;
+};
+
+// Whether each plane of the destination starts at a multiple of `bytes`.
+HWY_INLINE bool StartsAligned(const Tile& tile, const uint8_t* dst, int bytes) {
+  const int64_t strides = tile.loops[2].dst | tile.loops[3].dst;
+  return (reinterpret_cast<intptr_t>(dst) | strides) % bytes == 0;
+}
+
+// Stores past the cache. `to` needs only the 16-byte alignment of malloc.
+template <class V>
+HWY_INLINE void StreamBlocks(V v, uint8_t* to) {
+  const hn::FixedTag<uint8_t, 16> block;
+  hn::Stream(hn::ResizeBitCast(block, v), block, to);
+  if constexpr (hn::MaxLanes(hn::DFromV<V>()) == 32)
+    hn::Stream(hn::UpperHalf(block, v), block, to + 16);
 }
 
 // Copies kSize to 2 * kSize bytes as two pieces that may overlap.

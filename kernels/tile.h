@@ -57,9 +57,21 @@ void FinishStreaming();
 
 // Copies a tile whose loops[0] is contiguous in the destination and whose
 // loops[1] is contiguous in the source. It may read, and ignore, other bytes
-// from `src` up to `src_end`.
+// from `src` up to `src_end`. `stream` is as for CopyRuns, and holds for the
+// columns that AreStreamedColumns accepts.
 void Transpose(const Tile& tile, const std::byte* src, const std::byte* src_end,
-               std::byte* dst);
+               std::byte* dst, bool stream);
+
+// Whether columns of `height` elements, `pitch` bytes apart, follow each other
+// and are as long as those of the storage formats.
+constexpr bool AreStreamedColumns(int64_t height, int width, int64_t pitch) {
+  return width <= 4 && pitch == height * width &&
+         (pitch == 32 || (pitch == 64 && width == 4));
+}
+
+// The part of Transpose for a side of less than 16 bytes.
+void TransposeNarrow(const Tile& tile, const std::byte* src,
+                     const std::byte* src_end, std::byte* dst);
 
 // The part of Transpose that serves 3 or 9 interleaved channels. Returns false,
 // having done nothing, for any other tile.

@@ -1,7 +1,5 @@
-// Transposes are built from squares of 16 by 16 bytes' worth of elements,
-// because x86 interleaves within 16-byte blocks only. A 32-byte vector does two
-// squares at once, stacked (Tall) or side by side (Wide). Ragged edges redo a
-// part of the square before them rather than fall to a scalar loop.
+// Transposes of planes that hold at least one square. Ragged edges redo a part
+// of the square before them rather than fall to a scalar loop.
 //
 // A "row" is contiguous in the source, and a "column" in the destination.
 
@@ -16,158 +14,107 @@
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 
 #include "hwy/highway.h"
+#include "npuref/kernels/square-inl.h"
 #include "npuref/kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace npuref::HWY_NAMESPACE {
 namespace {
 
-template <typename T>
+template <int kWidth>
 class Transposer {
  public:
-  static void Run(const Tile& tile, const uint8_t* src, const uint8_t* src_end,
-                  uint8_t* dst) {
-    const Transposer self(tile, src_end);
-    const auto each = [&](const auto& plane)
-                          HWY_ATTR { ForEachPlane(tile, src, dst, plane); };
-    if (self.height_ < kSide || self.columns_ < kSide) {
-      each([&](auto* from, auto* to) HWY_ATTR { self.Narrow(from, to); });
-    } else if (tile.pad != 0) {
-      each([&](auto* from, auto* to) HWY_ATTR { self.Padded(from, to); });
-    } else {
-      each([&](auto* from, auto* to) HWY_ATTR { self.Dense(from, to); });
+  static void Run(const Tile& tile, const uint8_t* src, uint8_t* dst,
+                  bool stream) {
+    if constexpr (kMoveBytes == 32 && kWidth <= 4) {
+      const int64_t pitch = tile.loops[1].dst;
+      if (stream && StartsAligned(tile, dst, 16) &&
+          AreStreamedColumns(tile.loops[0].extent + tile.pad, kWidth, pitch)) {
+        if constexpr (kWidth == 4) {
+          if (pitch == 64)
+            return Each<&Transposer::Streamed<2>>(tile, src, dst, true);
+        }
+        return Each<&Transposer::Streamed<1>>(tile, src, dst, true);
+      }
     }
+    if (tile.pad != 0) return Each<&Transposer::Padded>(tile, src, dst, stream);
+    Each<&Transposer::Dense>(tile, src, dst, stream);
   }
 
  private:
-  static constexpr int64_t kWidth = sizeof(T);
   static constexpr int kSide = 16 / kWidth;
   static constexpr int kLanes = kMoveBytes / kWidth;
-  using Block = hn::FixedTag<T, kSide>;
-  using Full = hn::FixedTag<T, kLanes>;
 
-  Transposer(const Tile& tile, const uint8_t* src_end)
+  // Inlined into one function, the loops would spill each other's registers.
+  template <auto kMovePlane>
+  static HWY_NOINLINE void Each(const Tile& tile, const uint8_t* src,
+                                uint8_t* dst, bool cold) {
+    Transposer self(tile, cold);
+    ForEachPlane(tile, src, dst,
+                 [&](const uint8_t* from, uint8_t* to) HWY_ATTR NPUREF_INLINED {
+                   self.next_plane_.Follow(from);
+                   (self.*kMovePlane)(from, to);
+                 });
+  }
+
+  HWY_INLINE Transposer(const Tile& tile, bool cold)
       : rows_(tile.loops[0].extent),
         height_(rows_ + tile.pad),
         columns_(tile.loops[1].extent),
         row_pitch_(tile.loops[0].src),
         column_pitch_(tile.loops[1].dst),
-        src_end_(src_end) {}
+        next_plane_(tile, cold) {}
 
-  template <class D>
-  static HWY_INLINE auto Load(D d, const uint8_t* from) {
-    return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), from));
-  }
-
-  template <class V>
-  static HWY_INLINE void Store(V v, uint8_t* to) {
-    const hn::Repartition<uint8_t, hn::DFromV<V>> bytes;
-    hn::StoreU(hn::BitCast(bytes, v), bytes, to);
-  }
-
-  // Transposes each 16-byte block of the vectors. The compiler drops the steps
-  // that lead only to vectors that the caller does not use.
-  template <class D>
-  static HWY_INLINE void Shuffle(D d, hn::Vec<D> (&v)[kSide]) {
-    NPUREF_UNROLL
-    for (int round = 1; round < kSide; round *= 2) {
-      hn::Vec<D> next[kSide];
-      NPUREF_UNROLL
-      for (int i = 0; i < kSide / 2; ++i) {
-        next[2 * i] = hn::InterleaveLower(d, v[i], v[i + kSide / 2]);
-        next[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kSide / 2]);
-      }
-      NPUREF_UNROLL
-      for (int i = 0; i < kSide; ++i) v[i] = next[i];
-    }
-  }
-
-  // Moves as many rows as `d` has lanes, of which load(i) gives one block each,
-  // and stores columns [first, last) of them.
-  template <class D, typename LoadRow>
-  HWY_INLINE void Tall(D d, const LoadRow& load, uint8_t* to, int64_t first = 0,
-                       int64_t last = kSide) const {
-    hn::Vec<D> v[kSide];
-    NPUREF_UNROLL
-    for (int i = 0; i < kSide; ++i) {
-      if constexpr (hn::MaxLanes(D()) == kSide) {
-        v[i] = load(i);
-      } else {
-        v[i] = hn::Combine(d, load(i + kSide), load(i));
-      }
-    }
-    Shuffle(d, v);
-    NPUREF_UNROLL
-    for (int i = 0; i < kSide; ++i) {
-      if (i >= first && i < last) Store(v[i], to + i * column_pitch_);
-    }
-  }
-
-  // Moves kSide rows by kLanes columns.
-  HWY_INLINE void Wide(const uint8_t* from, uint8_t* to) const {
-    hn::Vec<Full> v[kSide];
-    NPUREF_UNROLL
-    for (int i = 0; i < kSide; ++i) v[i] = Load(Full(), from + i * row_pitch_);
-    Shuffle(Full(), v);
-    NPUREF_UNROLL
-    for (int i = 0; i < kSide; ++i) {
-      if constexpr (kLanes == kSide) {
-        Store(v[i], to + i * column_pitch_);
-      } else {
-        Store(hn::LowerHalf(Block(), v[i]), to + i * column_pitch_);
-        Store(hn::UpperHalf(Block(), v[i]), to + (i + kSide) * column_pitch_);
-      }
-    }
-  }
-
-  // Moves every column of a band of as many rows as `d` has lanes.
-  // load(i, offset) gives the block at that byte offset in the band's row i.
-  template <class D, typename LoadRow>
-  HWY_INLINE void Band(D d, const LoadRow& load, uint8_t* to) const {
-    const auto square = [&](int64_t column, int first) HWY_ATTR
-        __attribute__((always_inline)) {
-          Tall(
-              d, [&](int i) HWY_ATTR { return load(i, column * kWidth); },
-              to + column * column_pitch_, first);
-        };
+  // Calls move(column, first) for squares that cover the columns. Those of a
+  // square before `first` are done already.
+  template <typename Move>
+  HWY_INLINE void ForEachSquare(const Move& move) const {
+    int64_t column = 0;
+    for (; column + kSide <= columns_; column += kSide) move(column, 0);
     // 5x5 filters and 7x7 planes leave one column over.
-    const int64_t single = columns_ % kSide == 1 ? 1 : 0;
-    const int64_t end = columns_ - single;
-    for (int64_t column = 0; column < end; column += kSide) {
-      square(std::min(column, end - kSide), 0);
+    if (column + 1 == columns_) {
+      move(columns_ - kSide, kSide - 1);
+    } else if (column != columns_) {
+      move(columns_ - kSide, column + kSide - columns_);
     }
-    if (single != 0) square(columns_ - kSide, kSide - 1);
   }
 
+  // Moves every column of as many rows as a vector has elements.
   template <class D>
-  HWY_INLINE void DenseBand(D d, const uint8_t* from, uint8_t* to) const {
-    const int64_t pitch = row_pitch_;
-    Band(
-        d,
-        [=](int i, int64_t offset)
-            HWY_ATTR { return Load(Block(), from + offset + i * pitch); },
-        to);
+  HWY_INLINE void Band(D d, const uint8_t* from, uint8_t* to,
+                       int64_t rows = hn::MaxLanes(D()) / kWidth) {
+    ForEachSquare([&](int64_t column, int64_t first) HWY_ATTR NPUREF_INLINED {
+      next_plane_.Fetch<kSide * hn::MaxLanes(D())>();
+      StoreColumns(
+          d, TallColumns<kWidth>(d, from + column * kWidth, row_pitch_, rows),
+          to + column * column_pitch_, column_pitch_, first);
+    });
   }
 
-  // Moves every column of kSide rows.
-  HWY_INLINE void HalfBand(const uint8_t* from, uint8_t* to) const {
-    if (columns_ < kLanes) return DenseBand(Block(), from, to);
+  // Moves every column of kSide rows, with two squares side by side if it can.
+  HWY_INLINE void HalfBand(const uint8_t* from, uint8_t* to) {
+    if (kLanes == kSide || columns_ < kLanes) return Band(Block(), from, to);
     for (int64_t next = 0; next < columns_; next += kLanes) {
       const int64_t column = std::min(next, columns_ - kLanes);
-      Wide(from + column * kWidth, to + column * column_pitch_);
+      TwoSquares(from + column * kWidth, to + column * column_pitch_);
     }
   }
 
-  HWY_INLINE void Dense(const uint8_t* from, uint8_t* to) const {
-    int64_t row = 0;
-    for (; row + kLanes <= rows_; row += kLanes) {
-      DenseBand(Full(), from + row * row_pitch_, to + row * kWidth);
+  HWY_INLINE void TwoSquares(const uint8_t* from, uint8_t* to) const {
+    if constexpr (kLanes != kSide) {
+      Ladder in(from, row_pitch_);
+      const auto both =
+          Columns<kWidth>(Full(), [&](int i) HWY_ATTR NPUREF_INLINED {
+            return hn::LoadU(Full(), in.Rung(i));
+          });
+      Ladder left(to, column_pitch_);
+      Ladder right(to + kSide * column_pitch_, column_pitch_);
+      NPUREF_UNROLL
+      for (int i = 0; i < kSide; ++i) {
+        hn::StoreU(hn::LowerHalf(Block(), both[i]), Block(), left.Rung(i));
+        hn::StoreU(hn::UpperHalf(Block(), both[i]), Block(), right.Rung(i));
+      }
     }
-    for (; row + 1 < rows_; row += kSide) {
-      const int64_t first = std::min(row, rows_ - kSide);
-      HalfBand(from + first * row_pitch_, to + first * kWidth);
-    }
-    if (row + 1 == rows_) SingleRow(from + row * row_pitch_, to + row * kWidth);
   }
 
   HWY_INLINE void SingleRow(const uint8_t* from, uint8_t* to) const {
@@ -177,102 +124,67 @@ class Transposer {
     }
   }
 
-  // A band in which only the first `rows` rows, at most kRows, are not padding.
-  template <int kRows, class D>
-  HWY_INLINE void PaddedBand(D d, const uint8_t* from, int64_t rows,
-                             uint8_t* to) const {
-    const int64_t pitch = row_pitch_;
-    Band(
-        d,
-        [=](int i, int64_t offset) HWY_ATTR {
-          return i < kRows && i < rows
-                     ? Load(Block(), from + offset + i * pitch)
-                     : hn::Zero(Block());
-        },
-        to);
+  HWY_INLINE void Dense(const uint8_t* from, uint8_t* to) {
+    // The next tile has the next line of each row.
+    const bool strip = columns_ * kWidth == kLine && row_pitch_ > kLine;
+    int64_t row = 0;
+    for (; row + kLanes <= rows_; row += kLanes) {
+      const uint8_t* band = from + row * row_pitch_;
+      if (strip) {
+        for (int i = 0; i < kLanes; ++i)
+          Prefetch<1>(band + i * row_pitch_, 2 * kLine - 1);
+      }
+      Band(Full(), band, to + row * kWidth);
+    }
+    for (; row + 1 < rows_; row += kSide) {
+      const int64_t first = std::min(row, rows_ - kSide);
+      HalfBand(from + first * row_pitch_, to + first * kWidth);
+    }
+    if (row + 1 == rows_) SingleRow(from + row * row_pitch_, to + row * kWidth);
   }
 
-  HWY_INLINE void Padded(const uint8_t* from, uint8_t* to) const {
+  HWY_INLINE void Padded(const uint8_t* from, uint8_t* to) {
     const int64_t step = height_ >= kLanes ? kLanes : kSide;
     for (int64_t next = 0; next < height_; next += step) {
       const int64_t row = std::min(next, height_ - step);
       const uint8_t* band = from + std::min(row, rows_ - 1) * row_pitch_;
+      const int64_t rows = rows_ - row;
       if (step != kLanes) {
-        PaddedBand<kSide>(Block(), band, rows_ - row, to + row * kWidth);
-      } else if (rows_ - row <= 4) {  // Images: most shuffles fall away.
-        PaddedBand<4>(Full(), band, rows_ - row, to + row * kWidth);
+        Band(Block(), band, to + row * kWidth, rows);
+      } else if (rows <= kFewChannels) {
+        Band(Full(), band, to + row * kWidth, std::min(rows, kFewChannels));
       } else {
-        PaddedBand<kLanes>(Full(), band, rows_ - row, to + row * kWidth);
+        Band(Full(), band, to + row * kWidth, rows);
       }
     }
   }
 
-  // A block from a row that may be shorter than one.
-  HWY_INLINE auto LoadShort(const uint8_t* from) const {
-    if (HWY_LIKELY(src_end_ - from >= 16)) return Load(Block(), from);
-    uint8_t copy[16] = {};
-    CopyShort(from, src_end_ - from, copy);
-    return Load(Block(), copy);
-  }
-
-  // Moves a plane with fewer than kSide rows or columns.
-  HWY_INLINE void Narrow(const uint8_t* from, uint8_t* to) const {
-    if (height_ < kSide) return FewRows(from, to);
-    int64_t row = 0;
-    const uint8_t* last_row = from + (rows_ - 1) * row_pitch_;
-    // Up to kSide rows at the end may be too close to it to load a block.
-    const int64_t safe = src_end_ - last_row >= 16 ? rows_ : rows_ - kSide;
-    for (; row + kLanes <= safe; row += kLanes) {
-      const uint8_t* band = from + row * row_pitch_;
-      const auto load = [&](int i) HWY_ATTR {
-        return Load(Block(), band + i * row_pitch_);
-      };
-      if (columns_ <= 4) {
-        Tall(Full(), load, to + row * kWidth, 0,
-             std::min<int64_t>(columns_, 4));
-      } else {
-        Tall(Full(), load, to + row * kWidth, 0, columns_);
-      }
-    }
-    for (; row < height_; row += kSide) {
-      const int64_t first = std::min(row, height_ - kSide);
-      Tall(
-          Block(),
-          [&](int i) HWY_ATTR {
-            return first + i < rows_
-                       ? LoadShort(from + (first + i) * row_pitch_)
-                       : hn::Zero(Block());
-          },
-          to + first * kWidth, 0, columns_);
-    }
-  }
-
-  HWY_INLINE void FewRows(const uint8_t* from, uint8_t* to) const {
-    const int64_t size = height_ * kWidth;
-    // Where columns follow each other, a whole block may be stored: what spills
-    // over is overwritten by the next columns.
-    const int64_t spilling = column_pitch_ == size ? columns_ - 16 / size : 0;
-    for (int64_t column = 0; column < columns_; column += kSide) {
-      hn::Vec<Block> v[kSide];
-      NPUREF_UNROLL
-      for (int i = 0; i < kSide; ++i) {
-        v[i] = i < rows_ ? LoadShort(from + i * row_pitch_ + column * kWidth)
-                         : hn::Zero(Block());
-      }
-      Shuffle(Block(), v);
-      uint8_t* out = to + column * column_pitch_;
-      if (column + kSide <= spilling) {
+  // Each column is kBands vectors, and follows the one before it.
+  template <int kBands>
+  HWY_INLINE void Streamed(const uint8_t* from, uint8_t* to) {
+    const auto move = [&](int64_t rows) HWY_ATTR NPUREF_INLINED {
+      ForEachSquare([&](int64_t column, int64_t first) HWY_ATTR NPUREF_INLINED {
+        next_plane_.Fetch<kSide * kBands * kMoveBytes>();
+        std::array<hn::Vec<Full>, kSide> bands[kBands];
         NPUREF_UNROLL
-        for (int i = 0; i < kSide; ++i) Store(v[i], out + i * size);
-        continue;
-      }
-      uint8_t square[kSide][16];
-      NPUREF_UNROLL
-      for (int i = 0; i < kSide; ++i) Store(v[i], square[i]);
-      for (int64_t i = 0; i < kSide && column + i < columns_; ++i) {
-        CopyShort(square[i], size, out + i * column_pitch_);
-      }
-    }
+        for (int band = 0; band < kBands; ++band) {
+          const int64_t row = band * kLanes;
+          bands[band] = TallColumns<kWidth>(
+              Full(),
+              from + column * kWidth + (row < rows ? row : 0) * row_pitch_,
+              row_pitch_, rows - row);
+        }
+        NPUREF_UNROLL
+        for (int i = 0; i < kSide * kBands; ++i) {
+          if (i / kBands < first) continue;
+          StreamBlocks(bands[i % kBands][i / kBands],
+                       to + (column * kBands + i) * kMoveBytes);
+        }
+      });
+    };
+    if (rows_ == height_) return move(kBands * kLanes);
+    if (rows_ <= kFewChannels) return move(std::min(rows_, kFewChannels));
+    move(rows_);
   }
 
   const int64_t rows_;
@@ -280,21 +192,14 @@ class Transposer {
   const int64_t columns_;
   const int64_t row_pitch_;
   const int64_t column_pitch_;
-  const uint8_t* const src_end_;
+  NextPlane next_plane_;
 };
 
-void TransposeTile(const Tile& tile, const uint8_t* src, const uint8_t* src_end,
-                   uint8_t* dst) {
-  switch (tile.width) {
-    case 1:
-      return Transposer<uint8_t>::Run(tile, src, src_end, dst);
-    case 2:
-      return Transposer<uint16_t>::Run(tile, src, src_end, dst);
-    case 4:
-      return Transposer<uint32_t>::Run(tile, src, src_end, dst);
-    default:
-      return Transposer<uint64_t>::Run(tile, src, src_end, dst);
-  }
+void TransposeTile(const Tile& tile, const uint8_t* src, uint8_t* dst,
+                   bool stream) {
+  WithWidth(tile.width, [&](auto width) HWY_ATTR {
+    Transposer<width>::Run(tile, src, dst, stream);
+  });
 }
 
 }  // namespace
@@ -307,13 +212,16 @@ namespace npuref {
 HWY_EXPORT(TransposeTile);
 
 void Transpose(const Tile& tile, const std::byte* src, const std::byte* src_end,
-               std::byte* dst) {
+               std::byte* dst, bool stream) {
   if (tile.width == 16) return Gather(tile, src, dst);
   if (TransposeChannels(tile, src, dst)) return;
+  const int64_t shorter =
+      std::min(tile.loops[0].extent + tile.pad, tile.loops[1].extent);
+  if (shorter * tile.width < 16)
+    return TransposeNarrow(tile, src, src_end, dst);
   HWY_DYNAMIC_DISPATCH(TransposeTile)(tile,
                                       reinterpret_cast<const uint8_t*>(src),
-                                      reinterpret_cast<const uint8_t*>(src_end),
-                                      reinterpret_cast<uint8_t*>(dst));
+                                      reinterpret_cast<uint8_t*>(dst), stream);
 }
 
 }  // namespace npuref

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "npuref/layout/tiling.h"
+
 namespace npuref {
 namespace {
 
@@ -38,10 +40,11 @@ class Scheduler {
     if (step_.kernel != Kernel::kZero) {
       if (moves_) WidenShortRun();
       ChooseKernel();
+      step_.stream = Streams();
     }
-    GrowTile();
-    Emit();
-    if (step_.kernel != Kernel::kZero) ChooseStages();
+    const Tiling tiling(step_, loops_, src_inner_, moves_);
+    Emit(tiling);
+    if (step_.kernel != Kernel::kZero) ChooseStages(tiling);
     step_.parallel = step_.dst_bits != 4 || TilesStartOnBytes();
     return step_;
   }
@@ -120,91 +123,19 @@ class Scheduler {
     }
   }
 
-  int64_t Padded(int loop, int64_t extent) const {
-    return loop == 0 ? extent + step_.pad : extent;
-  }
-
-  // How far a tile runs on without a break on one side, in bits, and the loop
-  // whose growth would lengthen that, or -1.
-  struct Span {
-    int64_t bits;
-    int loop;
-  };
-  Span SpanOf(int64_t Loop::* stride, int64_t bits) const {
-    const bool is_dst = stride == &Loop::dst;
-    for (int i = 0; i < loops_.size(); ++i) {
-      if (loops_[i].*stride != bits) continue;
-      const int64_t extent = is_dst ? Padded(i, tile_[i]) : tile_[i];
-      if (tile_[i] < loops_[i].extent)
-        return {bits * extent, MayGrow(i) ? i : -1};
-      if (extent == 1) continue;
-      bits *= extent;
-      i = -1;
-    }
-    return {bits, -1};
-  }
-
-  bool InTile(int loop) const {
-    return tile_[loop] > 1 || loop == 0 || loop == src_inner_;
-  }
-
-  bool MayGrow(int loop) const {
-    if (tile_[loop] == loops_[loop].extent) return false;
-    int used = 0;
-    for (int i = 0; i < loops_.size(); ++i) used += InTile(i) ? 1 : 0;
-    return InTile(loop) || used < kTileLoops;
-  }
-
-  // The loop that lengthens the shorter of the two spans, else any that can
-  // grow.
-  int NextToGrow() const {
-    const Span src = SpanOf(&Loop::src, step_.src_bits);
-    const Span dst = SpanOf(&Loop::dst, step_.dst_bits);
-    // Tiles follow each other in the source's order, where long reads pay most.
-    // Writes that alias are the exception.
-    const bool src_is_short =
-        WritesAlias() ? 4 * src.bits < dst.bits : src.bits < 4 * dst.bits;
-    if (src.loop >= 0 && (dst.loop < 0 || src_is_short)) return src.loop;
-    if (dst.loop >= 0) return dst.loop;
-    for (int i = 0; i < loops_.size(); ++i) {
-      if (MayGrow(i)) return i;
-    }
-    return -1;
-  }
-
-  // Memory is fastest in long unbroken pieces, so the tile doubles on the side
-  // where they are shorter until it fills the stage.
-  void GrowTile() {
-    tile_ = FixedVector<int64_t, kMaxLoops + 1>(loops_.size(), 1);
-    if (step_.pad != 0 || step_.diagonal) tile_[0] = loops_[0].extent;
-    const int64_t most =
-        kStageBytes * 8 / std::max({step_.src_bits, step_.dst_bits, 8});
-    int64_t volume = Padded(0, tile_[0]);
-    for (int loop = NextToGrow(); loop >= 0; loop = NextToGrow()) {
-      const int64_t others = volume / tile_[loop];
-      const int64_t extent = loops_[loop].extent;
-      // Take the whole loop rather than leave a sliver of it.
-      int64_t next = 3 * tile_[loop] >= extent ? extent : 2 * tile_[loop];
-      if (others * next > most) next = 2 * tile_[loop];
-      if (next > extent || others * next > most) return;
-      tile_[loop] = next;
-      volume = others * next;
-    }
-  }
-
-  void Emit() {
+  void Emit(const Tiling& tiling) {
     int used = 0;
     std::ranges::fill(step_.tile, Loop{1, 0, 0});
     for (int i = 0; i < loops_.size(); ++i) {
       const Loop& loop = loops_[i];
-      const int64_t size = tile_[i];
+      const int64_t size = tiling.extent(i);
       const int64_t count = CeilDiv(loop.extent, size);
       if (count > 1) {
         step_.walks.push_back({{count, loop.src * size, loop.dst * size},
-                               InTile(i) ? used : -1,
+                               tiling.InTile(i) ? used : -1,
                                loop.extent - (count - 1) * size});
       }
-      if (InTile(i)) step_.tile[used++] = {size, loop.src, loop.dst};
+      if (tiling.InTile(i)) step_.tile[used++] = {size, loop.src, loop.dst};
     }
     std::sort(step_.src_order, step_.src_order + used, [&](int a, int b) {
       return std::pair(step_.tile[a].src, -a) <
@@ -221,38 +152,32 @@ class Scheduler {
 
   // Whether the copy kernel can stream the tile's runs as they are.
   bool RunsFillLines() const {
-    const int64_t run = step_.tile[0].extent * step_.dst_bits;
+    const int64_t run = (step_.tile[0].extent + step_.pad) * step_.dst_bits;
     int64_t bits = run | step_.dst_offset;
     for (const Loop& loop : loops_)
       bits |= &loop == loops_.begin() ? 0 : loop.dst;
-    return run >= 256 * 8 ||
+    return (run >= 256 * 8 && step_.pad == 0) ||
            (run <= 64 * 8 && bits % (32 * 8) == 0 && step_.tile[1].dst == run);
   }
 
-  // Whether a transpose writes more half lines to one cache set than it has
-  // ways.
-  bool WritesAlias() const {
-    constexpr int64_t kWays = 8;
-    constexpr int64_t kWayBits = 4096 * 8;
-    return step_.kernel == Kernel::kTranspose &&
-           loops_[src_inner_].extent > kWays &&
-           loops_[src_inner_].dst % kWayBits == 0;
+  bool Streams() const {
+    int64_t bits = (loops_[0].extent + step_.pad) * step_.dst_bits;
+    for (int i = 1; i < loops_.size(); ++i) bits *= loops_[i].extent;
+    return bits / 8 >= kStreamBytes && step_.clear == 0 && !step_.diagonal &&
+           DstContiguous() && step_.dst_bits != 4;
   }
 
-  void ChooseStages() {
-    int64_t bits = step_.dst_bits;
-    for (int i = 0; i < loops_.size(); ++i) bits *= Padded(i, loops_[i].extent);
-    step_.stream = bits / 8 >= kStreamBytes && step_.clear == 0 &&
-                   !step_.diagonal && DstContiguous() && step_.dst_bits != 4;
+  void ChooseStages(const Tiling& tiling) {
     // A call of the cast kernel needs a long run to pay for itself.
-    step_.cast_first =
-        !moves_ && step_.src_bits != 4 &&
-        SpanOf(&Loop::src, step_.src_bits).bits >= 64 * step_.src_bits;
-    const bool copies = step_.kernel == Kernel::kCopy && step_.pad == 0;
+    step_.cast_first = !moves_ && step_.src_bits != 4 &&
+                       tiling.SourceRunBits() >= 64 * step_.src_bits;
+    if (tiling.TransposesDirectly()) return;
+    const bool copies = step_.kernel == Kernel::kCopy;
+    const bool copies_nibbles = moves_ && copies && step_.pad == 0;
     step_.staged = step_.diagonal || (!moves_ && !step_.cast_first) ||
-                   (step_.dst_bits == 4 && !(moves_ && copies)) ||
+                   (step_.dst_bits == 4 && !copies_nibbles) ||
                    (step_.stream && !(copies && RunsFillLines())) ||
-                   WritesAlias();
+                   tiling.WritesAlias();
   }
 
   // Whether no two tiles of 4-bit elements can meet within a byte.
@@ -265,10 +190,7 @@ class Scheduler {
 
   const bool moves_;
   Step step_;
-  // Strides in bits, in order of destination stride, and the tile's part of
-  // each.
-  FixedVector<Loop, kMaxLoops + 1> loops_;
-  FixedVector<int64_t, kMaxLoops + 1> tile_;
+  LoopNest loops_;
   int src_inner_ = 0;
   // The loop over the slabs that the box clears.
   Loop slabs_ = {1, 0, 0};

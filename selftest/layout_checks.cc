@@ -64,6 +64,29 @@ absl::Status CheckFormats(Trial& trial, DataType plain, DataType stored) {
   return both_ways({32, 128}, "ND", "FRACTAL_NZ");
 }
 
+absl::Status CheckStreamedTile(Trial& trial, const Tile& tile) {
+  const Loop& run = tile.loops[0];
+  const Loop& runs = tile.loops[1];
+  const std::vector<std::byte> in =
+      trial.Noise(run.extent * run.src + runs.extent * runs.src);
+  NPUREF_ASSIGN_OR_RETURN(Buffer got, Buffer::Allocate(runs.extent * runs.dst));
+  if (run.src == tile.width) {
+    CopyRuns(tile, in.data(), got.data(), true);
+  } else {
+    Transpose(tile, in.data(), in.data() + in.size(), got.data(), true);
+  }
+  FinishStreaming();
+  std::vector<std::byte> want(runs.extent * runs.dst);
+  for (int64_t j = 0; j < runs.extent; ++j) {
+    for (int64_t i = 0; i < run.extent; ++i) {
+      std::copy_n(&in[j * runs.src + i * run.src], tile.width,
+                  &want[j * runs.dst + i * run.dst]);
+    }
+  }
+  return trial.Expect(absl::StrCat("streaming runs of ", runs.dst, " bytes"),
+                      got.bytes(), want);
+}
+
 }  // namespace
 
 absl::Status CheckMoves(Trial& trial) {
@@ -79,20 +102,23 @@ absl::Status CheckNibbles(Trial& trial) {
 
 // A plan streams only outputs that are too large for the oracle to be quick.
 absl::Status CheckStreaming(Trial& trial) {
-  constexpr int64_t kRuns = 8;
-  for (const int64_t size : {32, 64, 300}) {
-    const int64_t pitch = size + 5;
-    const std::vector<std::byte> in = trial.Noise(kRuns * pitch);
-    NPUREF_ASSIGN_OR_RETURN(Buffer got, Buffer::Allocate(kRuns * size));
-    Tile tile = OneRun(size);
-    tile.loops[1] = {kRuns, pitch, size};
-    CopyRuns(tile, in.data(), got.data(), true);
-    FinishStreaming();
-    std::vector<std::byte> want(kRuns * size);
-    for (int64_t i = 0; i < kRuns * size; ++i)
-      want[i] = in[i / size * pitch + i % size];
-    NPUREF_RETURN_IF_ERROR(trial.Expect(
-        absl::StrCat("streaming runs of ", size, " bytes"), got.bytes(), want));
+  constexpr int64_t kRuns = 21;
+  for (const int width : {1, 2, 4}) {
+    for (const int64_t size : {32, 64, 300}) {
+      for (const int64_t kept : {size / width, int64_t{3}}) {
+        const int64_t pad = size / width - kept;
+        const Loop unit = {1, 0, 0};
+        NPUREF_RETURN_IF_ERROR(CheckStreamedTile(
+            trial, {{{kept, width, width}, {kRuns, size + 5, size}, unit, unit},
+                    pad,
+                    width}));
+        NPUREF_RETURN_IF_ERROR(CheckStreamedTile(
+            trial,
+            {{{kept, kRuns * width, width}, {kRuns, width, size}, unit, unit},
+             pad,
+             width}));
+      }
+    }
   }
   return absl::OkStatus();
 }

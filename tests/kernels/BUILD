@@ -27,6 +27,12 @@ npuref_test(
     deps = DEPS,
 )
 
+npuref_test(
+    name = "tile_test",
+    srcs = ["tile_test.cc"],
+    deps = DEPS,
+)
+
 genrule(
     name = "core_symbols",
     srcs = ["//kernels"],

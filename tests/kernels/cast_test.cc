@@ -147,6 +147,19 @@ TEST_P(CastTest, ReadsHiFloat8AsItsManualDoes) {
              BitsOf(32768), BitsOf(INFINITY), BitsOf(-INFINITY), 0x7FC00000}));
 }
 
+TEST(CastNanTest, FindsALoneNanAnywhereInARun) {
+  for (const auto [narrow, nan] :
+       {std::pair(kFloat16, 0x7C01), std::pair(kBFloat16, 0xFF81)}) {
+    for (int at = 0; at < 70; ++at) {
+      Words values(70, 0x3C00);
+      values[at] = nan;
+      CheckOnEveryTarget({narrow, kFloat32}, values);
+      values[at] = 0x7FFFFFFF;
+      CheckOnEveryTarget({kFloat32, narrow}, values);
+    }
+  }
+}
+
 TEST_P(CastTest, SaturationClampsAndTurnsNanIntoZero) {
   const Words edges = {BitsOf(257), BitsOf(INFINITY), 0xFFC00001};
   EXPECT_EQ(Kernel({kFloat32, kUint8}, edges), (Words{1, 255, 0}));

@@ -236,6 +236,32 @@ TEST_P(PlanTest, StreamsLargeOutputsPastTheCache) {
                 &pool);
   Check({kFloat32, {2, 3, 401, 401}, {"NCHW", "NCHW"}},
         {kFloat32, {2, 3, 401, 401}, {"NC1HWC0", "NCHW"}});
+  CheckBothWays(kFloat64, {2, 300, 47, 47}, {"NCHW", "NCHW"}, {"NHWC", "NCHW"});
+}
+
+TEST(PlanShapeTest, AStagedTileFitsItsStageAtAnySize) {
+  Random random(6);
+  int larger_than_a_stage = 0;
+  for (int i = 0; i < 3000; ++i) {
+    const DataType type = AnyWidth(random);
+    auto [src, dst] = AnyPair(
+        random, type, Bits(type) < 128 && random.OneIn(4) ? kFloat32 : type);
+    for (int64_t& extent : src.shape) extent *= random.Pick({1, 1, 4, 32, 35});
+    const auto from = Layout::Make(src.type, src.shape, src.storage);
+    const auto to = Layout::Make(dst.type, src.shape, dst.storage);
+    if (!from.ok() || !to.ok()) continue;
+    const Plan plan = Plan::Make(*from, *to).value();
+    for (const Step& step : plan.program().steps) {
+      int64_t bytes = (step.tile[0].extent + step.pad) *
+                      std::max({step.src_bits, step.dst_bits, 8}) / 8;
+      for (int j = 1; j < kTileLoops; ++j) bytes *= step.tile[j].extent;
+      if (bytes <= kStageBytes || step.kernel == Kernel::kZero) continue;
+      ++larger_than_a_stage;
+      ASSERT_FALSE(step.staged || step.cast_first || step.src_bits == 4)
+          << plan.Explain();
+    }
+  }
+  EXPECT_GT(larger_than_a_stage, 0);
 }
 
 TEST_P(PlanTest, IgnoresTheCallersRoundingMode) {
