@@ -33,6 +33,10 @@ CLI::App* Declare(const Command& command, CLI::App& root) {
   }
   app->description(command.summary)
       ->footer("Example: npuref " + command.name + " " + command.example);
+  return app;
+}
+
+void DeclareFlags(const Command& command, CLI::App* app) {
   for (const Flag& flag : command.flags) {
     const bool is_switch = flag.name.starts_with("--") && flag.value.empty();
     CLI::Option* option =
@@ -44,7 +48,6 @@ CLI::App* Declare(const Command& command, CLI::App& root) {
     if (flag.need == Flag::kOneOrMore)
       option->expected(1, -1)->allow_extra_args();
   }
-  return app;
 }
 
 absl::StatusOr<Outcome> Run(const Command& command, const CLI::App& app) {
@@ -105,9 +108,14 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
   CLI::App root("Tells which bytes an NPU should hold.", "npuref");
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
-  for (const Command& command : AllCommands())
-    commands.emplace_back(command, Declare(command, root));
   NPUREF_ASSIGN_OR_RETURN(std::vector<std::string> reversed, Reversed(words));
+  for (Command& command : AllCommands()) {
+    CLI::App* app = Declare(command, root);
+    // Declaring every command's flags would take a fifth of the start-up.
+    if (std::ranges::count(reversed, app->get_name()) > 0)
+      DeclareFlags(command, app);
+    commands.emplace_back(std::move(command), app);
+  }
   try {
     root.parse(reversed);
   } catch (const CLI::ParseError& error) {

@@ -75,32 +75,33 @@ bool Within(const ExponentRange& range, int reach) {
   return range.lowest >= -reach && range.highest <= reach;
 }
 
-HWY_INLINE VF PowerOfTwo(VI exponent) {
-  return hn::BitCast(F(),
-                     hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(I(), 127))));
-}
-
 // An integer of up to 36 bits.
 struct WideSum {
-  HWY_INLINE void Add(VI term) {
-    high = hn::Add(high, hn::ShiftRight<kLowBits>(term));
-    low = hn::Add(low, hn::And(term, hn::Set(I(), (1 << kLowBits) - 1)));
+  static HWY_INLINE WideSum Of(VI term) {
+    return {hn::ShiftRight<kLowBits>(term),
+            hn::And(term, hn::Set(I(), (1 << kLowBits) - 1))};
   }
 
-  HWY_INLINE VF Rounded(const Unit& unit) const {
+  HWY_INLINE void Add(VI term) {
+    const WideSum parts = Of(term);
+    high = hn::Add(high, parts.high);
+    low = hn::Add(low, parts.low);
+  }
+
+  HWY_INLINE VF Rounded(int result, Rounding rounding) const {
     const VF big =
         hn::Mul(hn::ConvertTo(F(), high), hn::Set(F(), 1 << kLowBits));
     const VF small = hn::ConvertTo(F(), low);
     const VF nearest = hn::Add(big, small);
-    const bool rint = unit.rounding == Rounding::kRint;
-    if (rint && unit.result == 23) return nearest;
+    const bool rint = rounding == Rounding::kRint;
+    if (rint && result == 23) return nearest;
     const VF error = hn::Sub(small, hn::Sub(nearest, big));
     // Where `nearest` lies further from zero than the sum, step back: a mask is
     // -1.
     const auto beyond = hn::Lt(hn::Mul(error, nearest), hn::Zero(F()));
     VI bits = hn::Add(hn::BitCast(I(), nearest),
                       hn::BitCast(I(), hn::VecFromMask(F(), beyond)));
-    const int dropped = 23 - unit.result;
+    const int dropped = 23 - result;
     if (rint) {
       const VI inexact =
           hn::BitCast(I(), hn::VecFromMask(F(), hn::Ne(error, hn::Zero(F()))));
@@ -115,8 +116,9 @@ struct WideSum {
   VI low;
 };
 
-// kRows rows by two vectors, which share one vector of exponents.
-template <int kRows>
+// Some rows by two vectors, which share one vector of exponents. A block takes
+// three passes over them. The state stays in memory, and each pass is a
+// function of its own, so that its loop has all the registers.
 class Strip {
  public:
   Strip(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row,
@@ -131,20 +133,33 @@ class Strip {
         b_exponents_(Prepared<int16_t>(block.b_prepared, block.n).values +
                      column * depth_ + offset) {}
 
+  template <int kRows>
   HWY_INLINE void Run(const float* start, int64_t start_pitch, float* out,
                       int64_t pitch) {
-    ForEach([&](int i, int j) {
+    ForEach<kRows>([&](int i, int j) {
       sums_[i][j] = hn::LoadU(F(), start + i * start_pitch + j * kFloatLanes);
     });
-    for (int64_t k = 0; k < depth_; k += unit_.block)
-      Step(k, std::min(k + unit_.block, depth_));
-    ForEach([&](int i, int j) {
+    // This many terms cannot overflow int32.
+    const int64_t run = int64_t{1} << (29 - unit_.align);
+    for (int64_t begin = 0; begin < depth_; begin += unit_.block) {
+      const int64_t end = std::min(begin + unit_.block, depth_);
+      Align<kRows>(begin, end);
+      for (int64_t k = begin; k < end; k += run) {
+        // Each part needs a second register for its scale.
+        constexpr int kHalf = kRows / 2;
+        const int64_t last = std::min(k + run, end);
+        if constexpr (kHalf > 0) AddProducts<kHalf>(0, k, last);
+        AddProducts<kRows - kHalf>(kHalf, k, last);
+      }
+      Round(kRows);
+    }
+    ForEach<kRows>([&](int i, int j) {
       hn::StoreU(sums_[i][j], F(), out + i * pitch + j * kFloatLanes);
     });
   }
 
  private:
-  template <typename Visit>
+  template <int kRows, typename Visit>
   static HWY_INLINE void ForEach(const Visit& visit) {
     NPUREF_UNROLL
     for (int i = 0; i < kRows; ++i) {
@@ -153,65 +168,76 @@ class Strip {
     }
   }
 
-  HWY_INLINE void LargestExponents(int64_t begin, int64_t end,
-                                   VI (&out)[kRows][2]) const {
+  // An exponent in the place where float32 has it.
+  static HWY_INLINE VI Field(int exponent) {
+    return hn::Set(I(), exponent * (1 << 23));
+  }
+
+  // Finds each output's scale for a block, and starts its total from its sum.
+  template <int kRows>
+  HWY_NOINLINE void Align(int64_t begin, int64_t end) {
     hn::Vec<E> largest[kRows];
     NPUREF_UNROLL
     for (auto& row : largest) row = hn::Set(E(), -kSumReach);
-#pragma clang loop unroll_count(4)
+#pragma clang loop unroll_count(2)
     for (int64_t k = begin; k < end; ++k) {
       const auto b = hn::LoadU(E(), b_exponents_ + k * kPanel);
       NPUREF_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const auto a =
-            hn::BitCast(E(), hn::Set(I(), a_exponents_[i * depth_ + k]));
-        largest[i] = hn::Max(largest[i], hn::Add(a, b));
+        const VI a = RegisterTile<int32_t, kRows>::Broadcast(
+            a_exponents_[i * depth_ + k]);
+        largest[i] = hn::Max(largest[i], hn::Add(hn::BitCast(E(), a), b));
       }
     }
-    ForEach([&](int i, int j) {
-      const VI field =
-          hn::ShiftRight<23>(hn::BitCast(I(), hn::Abs(sums_[i][j])));
-      out[i][j] = hn::Max(hn::Sub(field, hn::Set(I(), 127)),
-                          j == 0 ? hn::PromoteLowerTo(I(), largest[i])
-                                 : hn::PromoteUpperTo(I(), largest[i]));
+    const VI top = Field(unit_.align + 127);
+    ForEach<kRows>([&](int i, int j) {
+      const VI of_products =
+          hn::ShiftLeft<23>(j == 0 ? hn::PromoteLowerTo(I(), largest[i])
+                                   : hn::PromoteUpperTo(I(), largest[i]));
+      const VI of_sum = hn::Sub(
+          hn::And(hn::BitCast(I(), sums_[i][j]), Field(255)), Field(127));
+      scales_[i][j] =
+          hn::BitCast(F(), hn::Sub(top, hn::Max(of_products, of_sum)));
+      totals_[i][j] = WideSum::Of(
+          hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scales_[i][j])));
     });
   }
 
-  HWY_INLINE void Step(int64_t begin, int64_t end) {
-    VI exponents[kRows][2];
-    LargestExponents(begin, end, exponents);
-    const VI align = hn::Set(I(), unit_.align);
-    VF scales[kRows][2];
-    WideSum totals[kRows][2];
-    ForEach([&](int i, int j) {
-      scales[i][j] = PowerOfTwo(hn::Sub(align, exponents[i][j]));
-      totals[i][j] = {hn::Zero(I()), hn::Zero(I())};
-      totals[i][j].Add(
-          hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scales[i][j])));
-    });
-    // This many terms cannot overflow int32.
-    const int64_t run = int64_t{1} << (29 - unit_.align);
-    for (int64_t first = begin; first < end; first += run) {
-      VI parts[kRows][2];
-      ForEach([&](int i, int j) { parts[i][j] = hn::Zero(I()); });
-      const int64_t last = std::min(first + run, end);
+  template <int kRows>
+  HWY_NOINLINE void AddProducts(int first, int64_t begin, int64_t end) {
+    const float* a = a_ + first * a_pitch_;
+    VI parts[kRows][2];
+    ForEach<kRows>([&](int i, int j) { parts[i][j] = hn::Zero(I()); });
 #pragma clang loop unroll_count(2)
-      for (int64_t k = first; k < last; ++k) {
-        ForEach([&](int i, int j) {
-          const VF product =
-              hn::Mul(hn::Set(F(), a_[i * a_pitch_ + k]),
-                      hn::LoadU(F(), b_ + k * kPanel + j * kFloatLanes));
-          parts[i][j] = hn::Add(
-              parts[i][j],
-              hn::ConvertInRangeTo(I(), hn::Mul(product, scales[i][j])));
+    for (int64_t k = begin; k < end; ++k) {
+      ForEach<kRows>([&](int i, int j) {
+        const VF product =
+            hn::Mul(hn::Set(F(), a[i * a_pitch_ + k]),
+                    hn::LoadU(F(), b_ + k * kPanel + j * kFloatLanes));
+        const VF scaled = hn::Mul(product, scales_[first + i][j]);
+        parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), scaled));
+      });
+    }
+    ForEach<kRows>(
+        [&](int i, int j) { totals_[first + i][j].Add(parts[i][j]); });
+  }
+
+  HWY_NOINLINE void Round(int rows) {
+    const auto round = [&](int result,
+                           Rounding rounding) HWY_ATTR NPUREF_INLINED {
+      for (int i = 0; i < rows; ++i) {
+        ForEach<1>([&](int /*row*/, int j) {
+          const VI inverse =
+              hn::Sub(Field(2 * 127), hn::BitCast(I(), scales_[i][j]));
+          sums_[i][j] = hn::Mul(totals_[i][j].Rounded(result, rounding),
+                                hn::BitCast(F(), inverse));
         });
       }
-      ForEach([&](int i, int j) { totals[i][j].Add(parts[i][j]); });
-    }
-    ForEach([&](int i, int j) {
-      sums_[i][j] = hn::Mul(totals[i][j].Rounded(unit_),
-                            PowerOfTwo(hn::Sub(exponents[i][j], align)));
-    });
+    };
+    // The measured devices, for which most of the steps fall away.
+    if (unit_.result == 23 && unit_.rounding == Rounding::kTrunc)
+      return round(23, Rounding::kTrunc);
+    round(unit_.result, unit_.rounding);
   }
 
   const Unit unit_;
@@ -221,8 +247,18 @@ class Strip {
   const float* const b_;
   const int32_t* const a_exponents_;
   const int16_t* const b_exponents_;
-  VF sums_[kRows][2];
+  VF sums_[kGemmRows][2];
+  VF scales_[kGemmRows][2];
+  WideSum totals_[kGemmRows][2];
 };
+
+HWY_NOINLINE bool SumsFit(const float* start, int64_t pitch, int rows) {
+  for (int i = 0; i < rows; ++i) {
+    if (!Within(ExponentRange::Of(start + i * pitch, kPanel), kSumReach))
+      return false;
+  }
+  return true;
+}
 
 template <int kRows>
 HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
@@ -232,24 +268,23 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
                        row * block.start_pitch + column;
   float* sums =
       reinterpret_cast<float*>(block.sums) + row * block.sums_pitch + column;
-  bool fits =
+  const bool fits =
       FitsLanes(arithmetic) &&
       Within(
           ExponentRange::Union(
               Prepared<int32_t>(block.a_prepared, block.m).ranges + row, kRows),
           kOperandReach) &&
       Within(Prepared<int16_t>(block.b_prepared, block.n).ranges[column],
-             kOperandReach);
-  for (int i = 0; i < kRows && fits; ++i)
-    fits = Within(ExponentRange::Of(start + i * block.start_pitch, kPanel),
-                  kSumReach);
+             kOperandReach) &&
+      SumsFit(start, block.start_pitch, kRows);
   if (fits) {
     for (int64_t j = 0; j < kPanel; j += 2 * kFloatLanes) {
-      Strip<kRows>(arithmetic, block, row, column, j)
-          .Run(start + j, block.start_pitch, sums + j, block.sums_pitch);
+      Strip(arithmetic, block, row, column, j)
+          .Run<kRows>(start + j, block.start_pitch, sums + j, block.sums_pitch);
     }
     return;
   }
+#pragma clang loop unroll(disable)
   for (int i = 0; i < kRows; ++i) {
     for (int64_t j = 0; j < kPanel; ++j) {
       const Dot dot = {
@@ -262,11 +297,9 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
 }
 
 void Multiply(const Arithmetic& arithmetic, const GemmBlock& block) {
-  // Each sum needs a second register for its scale, which halves the tile.
-  ForEachTile<kGemmRows / 2>(
-      block, [&](auto rows, int64_t row, int64_t column) {
-        MultiplyTile<rows>(arithmetic, block, row, column);
-      });
+  ForEachTile(block, [&](auto rows, int64_t row, int64_t column) {
+    MultiplyTile<rows>(arithmetic, block, row, column);
+  });
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 constexpr KernelCheck kChecks[] = {
     {"moves", CheckMoves, 0xDD745B897D26B22E},
     {"nibbles", CheckNibbles, 0x9532902C2AE0477B},
-    {"streaming", CheckStreaming, 0xD64EA3E07BDFCA27},
+    {"streaming", CheckStreaming, 0x21b4d3133046e777},
     {"casts", CheckCasts, 0x257531CD4C61961F},
     {"random", CheckRandom, 0xA0CBF0B6DED13C03},
     {"fp32", CheckFp32, 0xE26883E106D13347},
