@@ -129,7 +129,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   std::optional<Job> job;
   if (!hints.shape) {
     NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
-                            TensorFile::Open(in.file, hints));
+                            TensorFile::OpenFor(in, hints));
     if (!arguments.HasAny(ConversionFlags() + HintFlags() + CastFlags() +
                           Flags{{"--explain"}}))
       return Rewrite(file, name, arguments);

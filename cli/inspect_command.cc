@@ -171,7 +171,7 @@ absl::StatusOr<Report> Inspect(Arguments& arguments) {
   const ArrayPath path = ArrayPath::OfInput(arguments.Text("FILE"));
   if (IsStrategyFile(path.file)) return InspectStrategy(path.file);
   NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
-                          TensorFile::Open(path.file, hints));
+                          TensorFile::OpenFor(path, hints));
   return InspectTensors(file, path.name);
 }
 

@@ -29,8 +29,7 @@ int64_t ReducedParts(const Computation& computation) {
     return computation.operands[0].layout.shape()[0];
   const MatMulOptions& options = computation.options;
   if (!options.distribution) return options.split_k;
-  const Shape& cuts = options.distribution->strategy.a;
-  return cuts[cuts.size() - (options.transpose_a ? 2 : 1)];
+  return options.distribution->strategy.CutOfK(options.transpose_a);
 }
 
 // Whether an element next to it, along any axis, is wrong too.

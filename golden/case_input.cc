@@ -1,5 +1,7 @@
 // The values of a case's inputs: seeded, from a file, or from the case itself.
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -11,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
+#include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
@@ -46,18 +49,42 @@ absl::StatusOr<TensorFile> OpenInputFile(const Case& spec,
         Layout::Make(*input.type, *input.shape, input.storage));
     hints.shape = layout.storage_shape();
   }
-  return TensorFile::Open(path.file, hints);
+  return TensorFile::OpenFor(path, hints);
 }
 
-void Flatten(const JsonField& field, std::vector<double>& numbers) {
-  if (field.IsList()) {
-    for (const JsonField& item : field.Items()) Flatten(item, numbers);
-  } else if (!field.IsText()) {
-    numbers.push_back(field.IsBool() ? static_cast<double>(field.Bool())
-                                     : field.Number());
-  } else if (!absl::SimpleAtod(field.Text(), &numbers.emplace_back())) {
+void Flatten(const JsonField& field, std::vector<JsonField>& leaves) {
+  if (!field.IsList()) return leaves.push_back(field);
+  for (const JsonField& item : field.Items()) Flatten(item, leaves);
+}
+
+double RealOf(const JsonField& field) {
+  if (field.IsBool()) return field.Bool() ? 1 : 0;
+  if (!field.IsText()) return field.Number();
+  double number = 0;
+  if (!absl::SimpleAtod(field.Text(), &number))
     field.Fail("expected a number, nan or inf");
+  return number;
+}
+
+// As float64, but for 64-bit integers, which that would round.
+Array ListedValues(const CaseTensor& input) {
+  std::vector<JsonField> leaves;
+  Flatten(input.field["values"], leaves);
+  const bool exact = std::ranges::all_of(leaves, [&](const JsonField& leaf) {
+    const Json& value = leaf.value();
+    if (input.type == DataType::kUint64) return value.is_number_unsigned();
+    return input.type == DataType::kInt64 && value.is_number_integer() &&
+           (!value.is_number_unsigned() || value.get<int64_t>() >= 0);
+  });
+  const auto words = std::make_shared<std::vector<uint64_t>>();
+  for (const JsonField& leaf : leaves) {
+    words->push_back(exact ? leaf.value().get<uint64_t>()
+                           : std::bit_cast<uint64_t>(RealOf(leaf)));
   }
+  return {{exact && !leaves.empty() ? *input.type : DataType::kFloat64,
+           {std::ssize(*words)},
+           reinterpret_cast<const std::byte*>(words->data())},
+          words};
 }
 
 // The values that a file or the case itself gives, as they lie there.
@@ -65,12 +92,7 @@ absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
                                          const CaseTensor& input) {
   Array array;
   if (input.file.empty()) {
-    const auto numbers = std::make_shared<std::vector<double>>();
-    Flatten(input.field["values"], *numbers);
-    array = {{DataType::kFloat64,
-              {std::ssize(*numbers)},
-              reinterpret_cast<const std::byte*>(numbers->data())},
-             numbers};
+    array = ListedValues(input);
   } else {
     NPUREF_ASSIGN_OR_RETURN(array, spec.FileOf(input));
   }

@@ -118,22 +118,31 @@ bool IsUpToDate(const std::string& folder, const std::string& stamp) {
                              });
 }
 
-}  // namespace
+// A case, with all that its options make of it.
+struct CheckedCase {
+  Case spec;
+  // Null if the user computes the outputs.
+  const CaseOp* op;
+  Dressing::Tree tree;
+  std::optional<Poison> poison;
+  // The folder of the user's outputs.
+  std::string expected;
+  std::string stamp;
+};
 
-absl::StatusOr<GoldenReport> CaseRun::Write(const CaseText& text,
-                                            const std::string& folder) const {
-  GoldenReport report;
-  const std::string label =
-      file.is_suite ? absl::StrCat(path, ": case ", Quoted(text.name)) : path;
+absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
+                                      const std::string& label,
+                                      Warnings& warnings) {
+  const GoldenOptions& options = run.options;
   const bool external = options.inputs_only || !options.expected.empty();
   NPUREF_ASSIGN_OR_RETURN(const JsonField given,
                           Within(label, JsonField::Parse(text.json)));
   Json json = given.value();
   if (!external)
     NPUREF_RETURN_IF_ERROR(
-        Within(label, ApplyAlias(options.as, path, json, report.warnings)));
+        Within(label, ApplyAlias(options.as, run.path, json, warnings)));
   NPUREF_ASSIGN_OR_RETURN(
-      const Case spec, Case::Read(JsonField::Of(std::move(json), label), path));
+      Case spec, Case::Read(JsonField::Of(std::move(json), label), run.path));
   NPUREF_ASSIGN_OR_RETURN(const CaseOp* op, external ? nullptr : FindOp(spec));
   NPUREF_ASSIGN_OR_RETURN(const Dressing::Tree tree,
                           Dressing::ParseTree(options.tree));
@@ -143,48 +152,76 @@ absl::StatusOr<GoldenReport> CaseRun::Write(const CaseText& text,
   if (!external && spec.root["attrs"])
     spec.root["attrs"].Fail(
         "it goes with \"as\"; write the attributes as keys of the case");
-  const std::string expected = options.expected.empty() || !file.is_suite
+  const std::string expected = options.expected.empty() || !run.file.is_suite
                                    ? options.expected
                                    : options.expected + "/" + text.name;
   NPUREF_ASSIGN_OR_RETURN(const std::string stamp,
                           StampOf(spec, options, expected));
   NPUREF_RETURN_IF_ERROR(spec.root.status());
+  return CheckedCase{std::move(spec), op, tree, poison, expected, stamp};
+}
+
+bool IsCollective(const CaseOp* op) {
+  return op != nullptr && op->write == WriteCollectiveGolden;
+}
+
+bool HasRanks(const CheckedCase& checked) {
+  const JsonField& root = checked.spec.root;
+  return root["strategy"] || root["dev_matrix"] || IsCollective(checked.op) ||
+         (checked.op != nullptr &&
+          checked.op->write == WriteRedistributeGolden);
+}
+
+Json HeaderOf(const CaseRun& run, const CheckedCase& checked, bool partial) {
+  const Case& spec = checked.spec;
+  Json header = {{"op", checked.op == nullptr ? spec.op : checked.op->name},
+                 {"seed", spec.seed},
+                 {"generator", kGenerator},
+                 {"case_xxh3", run.file.checksum},
+                 {"stamp", checked.stamp},
+                 {"case", spec.root.value()}};
+  if (checked.op == nullptr) header["external"] = true;
+  if (partial) header["partial"] = true;
+  // Without whole inputs in the folder, a comparison makes them again.
+  if ((partial || IsCollective(checked.op)) &&
+      std::ranges::any_of(spec.inputs, [](const CaseTensor& input) {
+        return !input.file.empty();
+      }))
+    header["case_path"] = std::filesystem::absolute(run.path);
+  return header;
+}
+
+}  // namespace
+
+absl::StatusOr<GoldenReport> CaseRun::Write(const CaseText& text,
+                                            const std::string& folder) const {
+  GoldenReport report;
+  const std::string label =
+      file.is_suite ? absl::StrCat(path, ": case ", Quoted(text.name)) : path;
+  NPUREF_ASSIGN_OR_RETURN(const CheckedCase checked,
+                          CheckCase(*this, text, label, report.warnings));
 
   // Processes that share a suite take whole cases. Of one case without ranks,
   // the first process takes all.
   std::optional<Share> share = options.share;
   if (share && share->count > 0) {
-    const bool has_ranks =
-        spec.root["strategy"] || spec.root["dev_matrix"] ||
-        (op != nullptr && (op->write == WriteCollectiveGolden ||
-                           op->write == WriteRedistributeGolden));
-    if (!file.is_suite && !has_ranks && share->index > 0) return report;
-    if (file.is_suite || !has_ranks) share.reset();
+    if (!file.is_suite && !HasRanks(checked) && share->index > 0) return report;
+    if (file.is_suite || !HasRanks(checked)) share.reset();
   }
-  if (file.is_suite && !share && !options.force && IsUpToDate(folder, stamp))
+  if (file.is_suite && !share && !options.force &&
+      IsUpToDate(folder, checked.stamp))
     return GoldenReport{.up_to_date = 1};
 
   GoldenWriter writer;
   NPUREF_RETURN_IF_ERROR(
       writer.Open(folder, share ? absl::StrCat("-", share->index) : ""));
-  writer.header().update({{"op", external ? spec.op : op->name},
-                          {"seed", spec.seed},
-                          {"generator", kGenerator},
-                          {"case_xxh3", file.checksum},
-                          {"stamp", stamp},
-                          {"case", spec.root.value()}});
-  if (external) writer.header()["external"] = true;
-  if (share) writer.header()["partial"] = true;
-  // Without whole inputs in the folder, a comparison makes them again.
-  if ((share || (op != nullptr && op->write == WriteCollectiveGolden)) &&
-      std::ranges::any_of(spec.inputs, [](const CaseTensor& input) {
-        return !input.file.empty();
-      }))
-    writer.header()["case_path"] = std::filesystem::absolute(path);
-  Dressing dressing(spec, writer, tree, poison);
-  const GoldenJob job = {spec, writer, share, pool, report.warnings};
-  const absl::Status status =
-      external ? WriteExternalGolden(job, expected) : op->write(job);
+  writer.header().update(HeaderOf(*this, checked, share.has_value()));
+  Dressing dressing(checked.spec, writer, checked.tree, checked.poison);
+  const GoldenJob job = {checked.spec, writer, share, pool, report.warnings};
+  const absl::Status status = checked.op == nullptr
+                                  ? WriteExternalGolden(job, checked.expected)
+                                  : checked.op->write(job);
+  // An error in one of the case's fields has the label already.
   if (!status.ok())
     return status.message().starts_with(label)
                ? status

@@ -194,9 +194,7 @@ absl::StatusOr<std::vector<Layout>> CopyLayouts(const TensorFile& file) {
 absl::StatusOr<Comparison> Check(const TensorFile& file, const std::string& op,
                                  CheckOptions options, ThreadPool* pool) {
   const bool copy = IsOneOf(op, "TransData Cast");
-  if (!copy && !IsOneOf(op,
-                        "Conv2D MatMul MatMulV2 MatMulV3 BatchMatMul "
-                        "BatchMatMulV2 BatchMatMulV3"))
+  if (!copy && !IsOneOf(op, "Conv2D") && !IsGraphEngineMatMul(op))
     return Invalid("operator ", Quoted(op),
                    " is not MatMul, BatchMatMul, Conv2D, TransData or Cast; if "
                    "it is one of them, state --op");

@@ -42,15 +42,23 @@ std::string FullName(const std::filesystem::path& path) {
 
 }  // namespace
 
+bool IsGraphEngineMatMul(std::string_view type) {
+  return IsOneOf(
+      type, "MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 BatchMatMulV3");
+}
+
 DumpName DumpName::Of(const std::string& path) {
   std::vector<std::string> parts = absl::StrSplit(FullName(path), '.');
   DumpName name = {parts[0]};
   if (parts.size() > 1 && parts.back() == "npy") parts.pop_back();
-  if (const size_t size = parts.size();
-      size > 2 && IsOneOf(parts[size - 2], "input output") &&
-      IsNumber(parts.back())) {
-    name.tensor = parts[size - 2] + "." + parts.back();
-    parts.resize(size - 2);
+  for (const size_t from_end : {2, 3}) {
+    const size_t at = parts.size() - from_end;
+    if (parts.size() > from_end && IsOneOf(parts[at], "input output") &&
+        IsNumber(parts[at + 1]) && (from_end == 2 || !IsNumber(parts.back()))) {
+      name.tensor = parts[at] + "." + parts[at + 1];
+      parts.resize(at);
+      break;
+    }
   }
   size_t kept = parts.size();
   // The time is the largest of the numbers, and far above a task's or a

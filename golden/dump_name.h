@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace npuref {
 
 // What the name of a dump, or of a .npy taken from one, says:
 // TYPE.NAME.TASK.STREAM.TIME, perhaps with .input.N.npy or .output.N.npy.
+// msprobe also puts the format before .npy.
 struct DumpName {
   // Looks a shortened name up in the mapping.csv beside the file.
   static DumpName Of(const std::string& path);
@@ -20,6 +22,9 @@ struct DumpName {
   // 0 if it has none.
   uint64_t time = 0;
 };
+
+// Whether it is one of GraphEngine's names for a MatMul, batched or not.
+bool IsGraphEngineMatMul(std::string_view type);
 
 }  // namespace npuref
 

@@ -12,12 +12,14 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/progress.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/golden/case_file.h"
+#include "npuref/golden/dump_name.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/msopst_tensor.h"
 #include "npuref/serialization/json.h"
@@ -28,10 +30,7 @@ namespace {
 
 // GraphEngine's operators that we compute, and ours for them.
 std::string OurOperator(const std::string& op) {
-  if (IsOneOf(
-          op,
-          "MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 BatchMatMulV3"))
-    return "MatMul";
+  if (IsGraphEngineMatMul(op)) return "MatMul";
   if (IsOneOf(op, "AddV2")) return "Add";
   return IsOneOf(op, "Conv2D TransData Cast Add ReLU LeakyReLU") ? op : "";
 }
@@ -110,7 +109,9 @@ Json Attributes(const JsonField& list, const Json& made, bool built_in) {
 class MsopstCase {
  public:
   MsopstCase(const JsonField& field, Warnings& warnings)
-      : field_(field), op_(field["op"].Text()) {
+      : field_(field),
+        op_(field["op"].Text()),
+        for_mindspore_(field["st_mode"].value() == "ms_python_train") {
     for (const bool is_input : {true, false}) {
       for (const JsonField& tensor :
            field[is_input ? "input_desc" : "output_desc"].Items()) {
@@ -119,7 +120,8 @@ class MsopstCase {
             "name format type shape ori_format ori_shape typical_shape "
             "shape_range data_distribute value_range value is_const",
             warnings);
-        (is_input ? inputs_ : outputs_).emplace_back(tensor, is_input);
+        (is_input ? inputs_ : outputs_)
+            .emplace_back(tensor, is_input, for_mindspore_);
       }
     }
     if (outputs_.empty()) field["output_desc"].Fail("a case needs an output");
@@ -162,12 +164,22 @@ class MsopstCase {
     return {at.format, at.shape, at.type};
   }
 
+  std::string SubCaseName(const MsopstTensor& lead, int64_t index) const {
+    const std::string name =
+        absl::StrReplaceAll(field_["case_name"].Text(), {{"/", "_"}});
+    const MsopstTensor& output = outputs_[0];
+    const MsopstTensor::Position at = PositionOf(output, lead, index);
+    const bool several = lead.count() > 1;
+    if (for_mindspore_)
+      return absl::StrCat(name, several ? "_sub_" : "_case_", index + 1, "_",
+                          output.Type(at));
+    return absl::StrCat(name, several ? "_sub_case_" : "_case_",
+                        absl::Dec(index + 1, absl::kZeroPad3), "_",
+                        output.FormatName(at), "_", output.Type(at));
+  }
+
   CaseText SubCase(const MsopstTensor& lead, int64_t index) const {
-    const MsopstTensor::Position first = PositionOf(outputs_[0], lead, index);
-    CaseText text = {absl::StrCat(
-        field_["case_name"].Text(), lead.count() > 1 ? "_sub_case_" : "_case_",
-        absl::Dec(index + 1, absl::kZeroPad3), "_",
-        outputs_[0].FormatName(first), "_", outputs_[0].Type(first))};
+    CaseText text = {SubCaseName(lead, index)};
     Json json = {{"name", text.name},
                  {"op", op_},
                  {"inputs", Json::array()},
@@ -219,6 +231,7 @@ class MsopstCase {
 
   JsonField field_;
   std::string op_;
+  bool for_mindspore_;
   std::vector<MsopstTensor> inputs_;
   std::vector<MsopstTensor> outputs_;
   int64_t groups_ = 1;
@@ -228,10 +241,13 @@ class MsopstCase {
 
 void ExpandMsopst(const JsonField& field, std::vector<CaseText>& cases,
                   Warnings& warnings) {
-  if (field["compile_flag"]) return;
+  if (const JsonField flag = field["compile_flag"];
+      flag && (flag.value() != "" || !field["op"]))
+    return;
   WarnOfUnknownKeys(
       field,
-      "case_name op input_desc output_desc attr calc_expect_func_file "
+      "case_name op compile_flag input_desc output_desc attr "
+      "calc_expect_func_file "
       "error_threshold st_mode run_torch_api fuzz_impl fuzz_case_num",
       warnings);
   if (const JsonField script = field["calc_expect_func_file"];

@@ -32,6 +32,20 @@ std::vector<JsonField> Choices(const JsonField& field, bool nested) {
                                                          : items;
 }
 
+bool IsDynamic(const Shape& shape) {
+  return std::ranges::any_of(
+      shape, [](int64_t extent) { return extent == -1 || extent == -2; });
+}
+
+// As numpy makes integers of a list.
+Json Truncated(Json values) {
+  if (values.is_number_float()) return std::trunc(values.get<double>());
+  if (values.is_array()) {
+    for (Json& item : values) item = Truncated(std::move(item));
+  }
+  return values;
+}
+
 // The tensor that fills a stored shape with no padding, where that is clear.
 std::optional<std::pair<Shape, std::string>> Unblocked(std::string_view format,
                                                        Shape stored) {
@@ -51,15 +65,18 @@ std::optional<std::pair<Shape, std::string>> Unblocked(std::string_view format,
 
 }  // namespace
 
-MsopstTensor::MsopstTensor(const JsonField& field, bool is_input)
+MsopstTensor::MsopstTensor(const JsonField& field, bool is_input,
+                           bool for_mindspore)
     : field_(field),
       is_input_(is_input),
-      formats_(Choices(field["format"], false)),
+      for_mindspore_(for_mindspore),
+      formats_(for_mindspore ? std::vector{field}
+                             : Choices(field["format"], false)),
       shapes_(Choices(field["shape"], true)),
       types_(Choices(field["type"], false)),
       distributions_(Choices(field["data_distribute"], false)),
       ranges_(Choices(field["value_range"], true)) {
-  if (!is_input) distributions_ = ranges_ = {field};
+  if (!is_input || field["value"]) distributions_ = ranges_ = {field};
   if (static_cast<bool>(field["ori_format"]) !=
       static_cast<bool>(field["ori_shape"]))
     field.Fail("ori_format and ori_shape go together");
@@ -82,9 +99,11 @@ int64_t MsopstTensor::count() const {
 }
 
 MsopstTensor::Position MsopstTensor::At(int64_t index) const {
-  const Shape at = Unravel(
-      index, {std::ssize(formats_), std::ssize(shapes_), std::ssize(types_),
-              std::ssize(distributions_), std::ssize(ranges_)});
+  Shape sizes = {std::ssize(formats_), std::ssize(shapes_), std::ssize(types_),
+                 std::ssize(distributions_), std::ssize(ranges_)};
+  if (for_mindspore_) std::swap(sizes[1], sizes[2]);
+  Shape at = Unravel(index, sizes);
+  if (for_mindspore_) std::swap(at[1], at[2]);
   const auto place = [&](int list) { return static_cast<size_t>(at[list]); };
   return {place(0), place(1), place(2), place(3), place(4)};
 }
@@ -97,24 +116,23 @@ bool MsopstTensor::HasListsOf(const MsopstTensor& other) const {
 
 bool MsopstTensor::IsOmitted(const Position& at) const {
   return IsOneOf(FormatName(at), "UNDEFINED RESERVED") ||
-         IsOneOf(Type(at), "UNDEFINED");
+         IsOneOf(Type(at), "UNDEFINED RESERVED");
 }
 
 Shape MsopstTensor::StoredShape(const Position& at) const {
   Shape shape = shapes_[at.shape].List();
-  if (std::ranges::any_of(
-          shape, [](int64_t extent) { return extent == -1 || extent == -2; })) {
-    const std::vector<JsonField> typical =
-        Choices(field_["typical_shape"], true);
-    shape = typical[std::min(at.shape, typical.size() - 1)].List();
-  }
+  // Of several typical shapes, msopst uses only the first.
+  if (IsDynamic(shape))
+    shape = Choices(field_["typical_shape"], true)[0].List();
   return shapes_[at.shape].Check(CheckShape(shape)).ok() ? shape : Shape();
 }
 
 void MsopstTensor::AddValues(const Position& at, DataType type,
                              Json& json) const {
   if (const JsonField value = field_["value"]) {
-    json[value.IsText() ? "file" : "values"] = value.value();
+    json[value.IsText() ? "file" : "values"] =
+        IsFloat(type) || type == DataType::kBool ? value.value()
+                                                 : Truncated(value.value());
     json["stored"] = true;
     return;
   }
@@ -146,17 +164,19 @@ Json MsopstTensor::Translate(const Position& at, int64_t groups) const {
   if (!formats_[at.format].Check(format.status()).ok()) return Json::object();
   Shape shape = stored;
   Storage storage = {std::string(format->name())};
-  if (groups > 1 && IsOneOf(storage.format, "FRACTAL_Z FRACTAL_Z_3D"))
+  if (groups > 1 && TakesGroups(storage.format))
     storage.options.groups = groups;
   const std::string origin =
       field_["ori_format"]
           ? Choices(field_["ori_format"], false)[at.format].Text()
           : FormatName(at);
-  if (!IsOneOf(origin, FormatName(at))) {
-    shape = Choices(field_["ori_shape"], true)[at.shape].List();
+  const bool has_origin = !IsOneOf(origin, FormatName(at));
+  if (has_origin) shape = Choices(field_["ori_shape"], true)[at.shape].List();
+  const auto unblocked = Unblocked(storage.format, stored);
+  if (has_origin && !(IsDynamic(shape) && unblocked)) {
     storage.origin = origin;
     field_["ori_format"].Take(Format::Parse(origin));
-  } else if (const auto unblocked = Unblocked(storage.format, stored)) {
+  } else if (unblocked) {
     std::tie(shape, storage.origin) = *unblocked;
   } else if (!format->plain()) {
     field_.Fail(absl::StrCat("a tensor in ", storage.format,

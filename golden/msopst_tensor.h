@@ -25,7 +25,9 @@ class MsopstTensor {
   };
 
   // Here and below, errors go to the field's document.
-  MsopstTensor(const JsonField& field, bool is_input);
+  // Cases that run through MindSpore have no formats, and sweep the types
+  // first.
+  MsopstTensor(const JsonField& field, bool is_input, bool for_mindspore);
 
   // The combinations, of which the last list varies fastest.
   int64_t count() const;
@@ -34,7 +36,7 @@ class MsopstTensor {
 
   // As the file spells them.
   std::string FormatName(const Position& at) const {
-    return formats_[at.format].Text();
+    return for_mindspore_ ? "ND" : formats_[at.format].Text();
   }
   std::string Type(const Position& at) const { return types_[at.type].Text(); }
   bool IsOmitted(const Position& at) const;
@@ -50,6 +52,7 @@ class MsopstTensor {
 
   JsonField field_;
   bool is_input_;
+  bool for_mindspore_;
   std::vector<JsonField> formats_;
   std::vector<JsonField> shapes_;
   std::vector<JsonField> types_;

@@ -171,4 +171,9 @@ absl::Status Format::Apply(const FormatOptions& options,
               : applies_to_none("reshape_type", Quoted(options.reshape_type));
 }
 
+bool TakesGroups(std::string_view format) {
+  const absl::StatusOr<Format> parsed = Format::Parse(format);
+  return parsed.ok() && !parsed->entry().grouped_formula.empty();
+}
+
 }  // namespace npuref

@@ -90,6 +90,9 @@ class Format {
   FormatOptions options_;
 };
 
+// Whether it names a format that has convolution groups.
+bool TakesGroups(std::string_view format);
+
 }  // namespace npuref
 
 #endif  // NPUREF_LAYOUT_FORMAT_H_

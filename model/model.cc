@@ -215,6 +215,9 @@ absl::StatusOr<Model> Model::Open(const std::vector<std::string>& inputs,
     for (const ArrayInfo& info : file.arrays())
       NPUREF_RETURN_IF_ERROR(collector.Add(rank, file, info));
   }
+  // The mark would make MindSpore look for tensors on other ranks.
+  if (placement && model.metadata.contains("remove_redundancy"))
+    model.metadata["remove_redundancy"] = "False";
   NPUREF_ASSIGN_OR_RETURN(model.tensors,
                           Within(files.place, collector.Finish()));
   return model;

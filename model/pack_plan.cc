@@ -142,10 +142,9 @@ absl::Status ApplyGraph(const Model& model, const PackOptions& options,
       status.Update(Invalid("its shape is ", ToString(tensor.shape), ", but ",
                             options.graph, " has ", ToString(*shape)));
     if (choice.on_device)
-      status.Update(SetFormat(
-          choice.format,
-          IsOneOf(choice.format, "FRACTAL_Z FRACTAL_Z_3D") ? choice.groups : 1,
-          tensor));
+      status.Update(SetFormat(choice.format,
+                              TakesGroups(choice.format) ? choice.groups : 1,
+                              tensor));
     NPUREF_RETURN_IF_ERROR(InTensor(tensor.name, status));
   }
   if (!unused.empty()) {

@@ -28,7 +28,9 @@ absl::StatusOr<std::string> OnlyWeights(const std::string& folder) {
                           ListFolder(folder));
   std::vector<std::string> files;
   for (const std::string& member : members) {
-    if (member.ends_with(".index.json")) return member;
+    if (member.ends_with(".index.json") ||
+        fs::path(member).filename() == kUnifiedIndex)
+      return member;
     if (HoldsWeights(member)) files.push_back(member);
   }
   if (files.size() == 1) return files[0];

@@ -36,6 +36,9 @@ struct Strategy {
   // From one cut for each of [batch..., M, K, N]. An axis of size 1 gets 1.
   static Strategy OfCuts(const MatMulShapes& shapes, const Shape& cuts);
   std::string ToString() const;
+  int64_t CutOfK(bool transpose_a) const {
+    return a[a.size() - (transpose_a ? 2 : 1)];
+  }
 
   Shape a;
   Shape b;

@@ -18,6 +18,11 @@ uint32_t Crc32(Bytes bytes, uint32_t before) {
                  bytes.size());
 }
 
+uint32_t Crc32OfZeros(int64_t count, uint32_t before) {
+  // Zeros only shift the register, which holds the complement of the CRC.
+  return ~static_cast<uint32_t>(crc32_combine(~before, 0, count));
+}
+
 std::string Checksum(Bytes bytes) {
   return absl::StrCat(absl::Hex(Hash(bytes), absl::kZeroPad16));
 }

@@ -16,6 +16,8 @@ std::string Checksum(Bytes bytes);
 
 // zlib's CRC-32 of these bytes, after those whose CRC-32 is `before`.
 uint32_t Crc32(Bytes bytes, uint32_t before = 0);
+// The same for `count` zero bytes, in logarithmic time.
+uint32_t Crc32OfZeros(int64_t count, uint32_t before);
 
 }  // namespace npuref
 

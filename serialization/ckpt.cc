@@ -220,9 +220,12 @@ class CkptEncoder final : public Encoder {
   }
 
   absl::Status End() override {
-    for (const auto& [key, value] : notes_.metadata)
-      NPUREF_RETURN_IF_ERROR(
-          Write(key, "str", {0}, AsBytes(Utf8ToUtf32(value))));
+    for (const auto& [key, value] : notes_.metadata) {
+      // numpy, which reads it in MindSpore, has no string of no bytes.
+      const std::string text =
+          value.empty() ? std::string(4, '\0') : Utf8ToUtf32(value);
+      NPUREF_RETURN_IF_ERROR(Write(key, "str", {0}, AsBytes(text)));
+    }
     return notes_.crc ? file_.Write(AsBytes(CrcTrailer(crc_)))
                       : absl::OkStatus();
   }

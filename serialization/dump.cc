@@ -13,6 +13,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
@@ -112,7 +113,7 @@ TensorNotes NotesOf(const Side& side, const WireMessage& tensor,
   TensorNotes notes = {{FormatName(format)}};
   const int64_t groups =
       std::max(tensor.Integer(side.sub_format), format >> 8 & 0xFFFF);
-  if (groups > 1 && IsOneOf(notes.storage.format, "FRACTAL_Z FRACTAL_Z_3D"))
+  if (groups > 1 && TakesGroups(notes.storage.format))
     notes.storage.options.groups = groups;
   if (tensor.Has(side.original_shape)) {
     // Writers also leave it empty when they do not know it.
@@ -133,10 +134,8 @@ absl::StatusOr<Bytes> TakeData(Bytes& rest, uint64_t size) {
 }
 
 absl::Status ReadTensorOf(const Side& side, const WireMessage& tensor,
-                          ArrayInfo info, Bytes& rest, FileContents& contents,
+                          ArrayInfo info, Bytes data, FileContents& contents,
                           std::vector<TensorNotes>& notes) {
-  NPUREF_ASSIGN_OR_RETURN(const Bytes data,
-                          TakeData(rest, tensor.Integer(side.size)));
   const uint64_t type = tensor.Integer(kDumpType);
   if (type == 0) {
     contents.Add({info.name, DataType::kUint8, {std::ssize(data)}}, {data});
@@ -194,9 +193,13 @@ absl::Status ReadDump(const ArrayHints& /*hints*/, FileContents& contents) {
     int index = 0;
     header.ForEachMessage(side.list, [&](const WireMessage& tensor) {
       const std::string name = absl::StrCat(side.name, ".", index++);
-      if (status.ok())
-        status = InTensor(
-            name, ReadTensorOf(side, tensor, {name}, rest, contents, notes));
+      if (!status.ok()) return;
+      const absl::StatusOr<Bytes> data =
+          TakeData(rest, tensor.Integer(side.size));
+      status = data.ok() ? contents.FaultIn(
+                               name, ReadTensorOf(side, tensor, {name}, *data,
+                                                  contents, notes))
+                         : InTensor(name, data.status());
     });
   }
   for (const DumpField list : {kBuffers, kSpaces}) {
@@ -225,7 +228,9 @@ bool IsDump(Bytes file) {
   if (length == 0 || length >> 32 != 0) return false;
   const std::string_view header = AsText(file.subspan(8));
   const int number = static_cast<uint8_t>(header[0]) >> 3;
-  return (number >= kDumpVersion && number <= kMessage) ||
+  const bool json =
+      absl::StripLeadingAsciiWhitespace(header).starts_with("{\"");
+  return (!json && number >= kDumpVersion && number <= kMessage) ||
          header.starts_with(R"({"version": ")") ||
          header.starts_with(R"({"version":")");
 }

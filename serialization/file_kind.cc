@@ -29,6 +29,12 @@ absl::Status FileContents::Index() {
   return absl::OkStatus();
 }
 
+absl::Status FileContents::FaultIn(std::string_view name,
+                                   const absl::Status& status) const {
+  return wanted.empty() || wanted == name ? InTensor(name, status)
+                                          : absl::OkStatus();
+}
+
 absl::Status CheckByteSize(const ArrayInfo& info, uint64_t bytes) {
   NPUREF_RETURN_IF_ERROR(CheckShape(info.shape));
   const int64_t needed = ByteSize(info.type, ElementCount(info.shape));

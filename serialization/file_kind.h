@@ -39,8 +39,14 @@ struct FileContents {
   void Add(ArrayInfo info, Payload payload);
   // Fills in `index_of_name`, after the last Add. Fails if a name is repeated.
   absl::Status Index();
+  // Names the array in an error. Drops the error if another array is `wanted`.
+  absl::Status FaultIn(std::string_view name, const absl::Status& status) const;
 
   std::string path;
+  // The only array that will be read, if that is known.
+  std::string wanted;
+  // Whether an index names it as one of a model's files.
+  bool is_part = false;
   std::string_view kind;
   SharedBytes file;
   // Other files that payloads lie in.

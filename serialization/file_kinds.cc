@@ -81,20 +81,37 @@ absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
                  " or a dump (raw data must be named .bin)");
 }
 
-absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
-    const std::string& path, const ArrayHints& hints, const FileKind* only) {
-  auto contents = std::make_shared<FileContents>();
-  contents->path = path;
+namespace {
+
+absl::StatusOr<std::shared_ptr<const FileContents>> Fill(
+    const std::shared_ptr<FileContents>& contents, const ArrayHints& hints) {
+  const std::string& path = contents->path;
   NPUREF_ASSIGN_OR_RETURN(contents->file, MapFile(path));
   NPUREF_ASSIGN_OR_RETURN(
       const FileKind* kind,
       Within(path, KindOfInput(path, contents->file.bytes)));
-  if (only != nullptr && kind != only)
-    return Invalid(path, ": it is ", kind->name, ", not ", only->name);
+  if (contents->is_part && kind != &kSafetensorsKind)
+    return Invalid(path, ": it is ", kind->name, ", not safetensors");
   contents->kind = kind->name;
   NPUREF_RETURN_IF_ERROR(Within(path, kind->read(hints, *contents)));
   NPUREF_RETURN_IF_ERROR(Within(path, contents->Index()));
   return contents;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
+    const ArrayPath& path, const ArrayHints& hints) {
+  return Fill(std::make_shared<FileContents>(
+                  FileContents{.path = path.file, .wanted = path.name}),
+              hints);
+}
+
+absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
+    const std::string& path) {
+  return Fill(std::make_shared<FileContents>(
+                  FileContents{.path = path, .is_part = true}),
+              {});
 }
 
 }  // namespace npuref

@@ -14,6 +14,9 @@
 
 namespace npuref {
 
+// What MindSpore's unified_safetensors calls its index.
+inline constexpr std::string_view kUnifiedIndex = "param_name_map.json";
+
 // Null for an extension that nothing is written with.
 const FileKind* KindOfExtension(std::string_view path);
 // Fails for that instead, listing the extensions.
@@ -30,8 +33,10 @@ bool SeemsStrategy(const std::string& path, Bytes file);
 
 // Maps a file and lists its arrays. An error names the file.
 absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
-    const std::string& path, const ArrayHints& hints,
-    const FileKind* only = nullptr);
+    const ArrayPath& path, const ArrayHints& hints);
+// The same for a .safetensors file that an index names.
+absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
+    const std::string& path);
 
 }  // namespace npuref
 

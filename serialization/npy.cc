@@ -56,6 +56,10 @@ absl::StatusOr<DataType> TypeOf(std::string_view text,
   if (text == "f1") return kFloat8E5M2;  // How ml_dtypes saves this one type.
   if (text.starts_with('O'))
     return Invalid("it holds pickled Python objects, which are never read");
+  if (text.starts_with('U') || text.starts_with('S'))
+    return Invalid("it holds strings, which are not a supported type");
+  if (text.starts_with('M') || text.starts_with('m'))
+    return Invalid("it holds dates or times, which are not a supported type");
   if (!text.starts_with('V'))
     return Invalid("descr ", Quoted(text), " is not a supported type");
   if (!hint) {

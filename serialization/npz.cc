@@ -202,11 +202,13 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
   std::vector<Member> members;
   while (!directory.empty()) {
     NPUREF_ASSIGN_OR_RETURN(const Member member, TakeMember(directory));
-    if (member.name.ends_with("data.pkl"))
+    if (member.name == "data.pkl" || member.name.ends_with("/data.pkl"))
       return Invalid(
           "it is a PyTorch pickle, which is never read: save it as "
           ".safetensors");
-    if (!member.name.ends_with('/')) members.push_back(member);
+    const bool from_macos = member.name.starts_with("__MACOSX/") ||
+                            member.name.ends_with(".DS_Store");
+    if (!member.name.ends_with('/') && !from_macos) members.push_back(member);
   }
   std::ranges::stable_sort(members, {}, &Member::offset);
   contents.Reserve(members.size());
@@ -222,10 +224,12 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
         packed.size() == member.packed_size &&
         AsText(Part(file, member.offset + 30, Number(local, 26, 2))) ==
             member.name;
-    NPUREF_RETURN_IF_ERROR(InTensor(
-        member.name,
-        placed ? ReadMember(member, packed, hints, headers, contents)
-               : Invalid("the zip's directory does not lead to its data")));
+    const std::string_view name = absl::StripSuffix(member.name, ".npy");
+    if (!placed)
+      return InTensor(name,
+                      Invalid("the zip's directory does not lead to its data"));
+    NPUREF_RETURN_IF_ERROR(contents.FaultIn(
+        name, ReadMember(member, packed, hints, headers, contents)));
     end = start + packed.size();
   }
   contents.checksummed = true;

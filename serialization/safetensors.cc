@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
@@ -33,7 +35,9 @@ namespace {
 constexpr std::string_view kInt4Mark = "Int4";
 
 bool IsSafetensors(Bytes file) {
-  return file.size() > 8 && file[8] == std::byte{'{'} &&
+  return file.size() > 8 &&
+         absl::StripLeadingAsciiWhitespace(AsText(file.subspan(8)))
+             .starts_with('{') &&
          LittleEndian(file.first(8)) >> 32 == 0;
 }
 
@@ -59,21 +63,48 @@ absl::Status CheckRanges(const SafetensorsHeader& header, uint64_t size) {
   return absl::OkStatus();
 }
 
+// The value of an integer scalar, unless it is negative.
+std::optional<int64_t> CountIn(const ArrayInfo& info, Bytes data) {
+  const TypeKind kind = Info(info.type).kind;
+  if (!info.shape.empty() ||
+      (kind != TypeKind::kSigned && kind != TypeKind::kUnsigned))
+    return std::nullopt;
+  const uint64_t bits = LittleEndian(data);
+  const int sign = kind == TypeKind::kSigned ? Bits(info.type) - 1 : 63;
+  return bits >> sign == 0 ? std::optional<int64_t>(bits) : std::nullopt;
+}
+
 // MindSpore's checksum, of each name and then its data, in order of names. It
-// would be wrong for any other file, so it leaves the metadata.
+// takes Python's bytes(array) as the data, which for an integer scalar N is N
+// zeros; a writer that takes the scalar's own bytes is believed too.
+bool HasCrc(const FileContents& contents, std::string_view stated) {
+  std::map<std::string_view, size_t> by_name;
+  for (size_t i = 0; i < contents.arrays.size(); ++i)
+    by_name[contents.arrays[i].name] = i;
+  for (const bool as_python : {true, false}) {
+    uint32_t crc = 0;
+    for (const auto& [name, i] : by_name) {
+      const Bytes data = contents.payloads[i].bytes;
+      const std::optional<int64_t> zeros =
+          as_python ? CountIn(contents.arrays[i], data) : std::nullopt;
+      crc = Crc32(AsBytes(name), crc);
+      crc = zeros ? Crc32OfZeros(*zeros, crc) : Crc32(data, crc);
+    }
+    if (stated == absl::StrCat(crc)) return true;
+  }
+  return false;
+}
+
+// The checksum would be wrong for any other file, so it leaves the metadata.
 absl::Status CheckCrc(FileContents& contents) {
   const auto stated = contents.notes.metadata.extract("crc_num");
-  if (!stated) return absl::OkStatus();
-  std::map<std::string_view, Bytes> by_name;
-  for (size_t i = 0; i < contents.arrays.size(); ++i)
-    by_name[contents.arrays[i].name] = contents.payloads[i].bytes;
-  uint32_t crc = 0;
-  for (const auto& [name, data] : by_name)
-    crc = Crc32(data, Crc32(AsBytes(name), crc));
+  // unified_safetensors gives each part the checksum of some rank's file.
+  if (!stated || contents.is_part) return absl::OkStatus();
   contents.checksummed = true;
-  if (stated.mapped() == absl::StrCat(crc)) return absl::OkStatus();
+  if (HasCrc(contents, stated.mapped())) return absl::OkStatus();
   return absl::DataLossError(
-      "it does not have the checksum in its crc_num: the file is damaged");
+      "it does not have the checksum in its crc_num: the file is damaged, or "
+      "MindSpore's transform_checkpoints copied the number from its input");
 }
 
 absl::Status ReadSafetensors(const ArrayHints& /*hints*/,

@@ -6,6 +6,8 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
+#include <system_error>
 
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
@@ -21,6 +23,10 @@
 
 namespace npuref {
 namespace {
+
+// MindSpore's unified_safetensors keeps the tensors that have no layout in a
+// file that its index does not name.
+constexpr std::string_view kUnlisted = "hyper_param.safetensors";
 
 bool IsIndex(Bytes file) {
   if (!SeemsJson(AsText(file)) || file.size() > kMaxJsonBytes) return false;
@@ -40,14 +46,19 @@ absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
     names_by_file[field.Text()].insert(name);
   }
   NPUREF_RETURN_IF_ERROR(root.status());
-  contents.checksummed = true;
+  const std::filesystem::path index = contents.path;
+  std::error_code ignored;
+  if (index.filename() == kUnifiedIndex &&
+      std::filesystem::exists(index.parent_path() / kUnlisted, ignored))
+    names_by_file.try_emplace(std::string(kUnlisted));
   for (auto& [file, names] : names_by_file) {
-    const std::string path =
-        std::filesystem::path(contents.path).parent_path() / file;
+    const std::string path = index.parent_path() / file;
     NPUREF_ASSIGN_OR_RETURN(const std::shared_ptr<const FileContents> part,
-                            ReadContents(path, {}, &kSafetensorsKind));
+                            ReadPart(path));
+    const bool unlisted = names.empty();
     for (size_t i = 0; i < part->arrays.size(); ++i) {
-      if (names.erase(part->arrays[i].name) > 0)
+      const std::string& name = part->arrays[i].name;
+      if (unlisted ? !root["weight_map"][name] : names.erase(name) > 0)
         contents.Add(part->arrays[i], part->payloads[i]);
     }
     if (!names.empty())
@@ -55,7 +66,6 @@ absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
                                               ", where the index puts it"));
     contents.notes.metadata.insert(part->notes.metadata.begin(),
                                    part->notes.metadata.end());
-    contents.checksummed &= part->checksummed;
     contents.parts.push_back(part);
   }
   return absl::OkStatus();

@@ -77,7 +77,7 @@ absl::StatusOr<SharedTensor> ReadTensor(std::string_view path,
   if (storage == Storage() && !hints.shape) {
     const ArrayPath parts = ArrayPath::OfInput(path);
     NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
-                            TensorFile::Open(parts.file, hints));
+                            TensorFile::OpenFor(parts, hints));
     NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, ReadTensor(file, parts.name));
     if (!hints.type || hints.type == tensor.ref.layout.type()) return tensor;
   }

@@ -1,11 +1,11 @@
 #include "npuref/serialization/tensor_file.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <filesystem>
 #include <system_error>
 #include <utility>
 
-#include <cstddef>
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -48,6 +48,11 @@ ArrayPath SplitAfter(std::string_view text,
 
 absl::StatusOr<TensorFile> TensorFile::Open(const std::string& path,
                                             const ArrayHints& hints) {
+  return OpenFor({path}, hints);
+}
+
+absl::StatusOr<TensorFile> TensorFile::OpenFor(const ArrayPath& path,
+                                               const ArrayHints& hints) {
   TensorFile file;
   NPUREF_ASSIGN_OR_RETURN(file.contents_, ReadContents(path, hints));
   return file;
@@ -123,7 +128,7 @@ absl::StatusOr<Array> ReadArray(std::string_view path,
                                 const ArrayHints& hints) {
   const ArrayPath parts = ArrayPath::OfInput(path);
   NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
-                          TensorFile::Open(parts.file, hints));
+                          TensorFile::OpenFor(parts, hints));
   NPUREF_ASSIGN_OR_RETURN(Array array, file.Read(parts.name));
   if (hints.type && hints.type != array.view.type) {
     return Invalid(path, ": its dtype is ", Name(array.view.type), ", not ",

@@ -44,6 +44,17 @@ struct ArrayHints {
   std::optional<Shape> shape;
 };
 
+// "FILE", or "FILE:NAME" for one array of several.
+struct ArrayPath {
+  // Both parts may have colons: the file is the shortest prefix that exists.
+  static ArrayPath OfInput(std::string_view text);
+  // The file is the shortest prefix with a known extension.
+  static ArrayPath OfOutput(std::string_view text);
+
+  std::string file;
+  std::string name;
+};
+
 // A mapped file. Its data is read only when it is used.
 class TensorFile {
  public:
@@ -51,6 +62,10 @@ class TensorFile {
   // content.
   static absl::StatusOr<TensorFile> Open(const std::string& path,
                                          const ArrayHints& hints = {});
+  // For the sake of the named array: other members of a .npz or a dump that
+  // cannot be read are left out.
+  static absl::StatusOr<TensorFile> OpenFor(const ArrayPath& path,
+                                            const ArrayHints& hints = {});
 
   const std::string& path() const;
   // Such as "raw", "npy" or "safetensors".
@@ -75,17 +90,6 @@ class TensorFile {
  private:
   TensorFile() = default;
   std::shared_ptr<const FileContents> contents_;
-};
-
-// "FILE", or "FILE:NAME" for one array of several.
-struct ArrayPath {
-  // Both parts may have colons: the file is the shortest prefix that exists.
-  static ArrayPath OfInput(std::string_view text);
-  // The file is the shortest prefix with a known extension.
-  static ArrayPath OfOutput(std::string_view text);
-
-  std::string file;
-  std::string name;
 };
 
 // Reads "FILE" or "FILE:NAME". Fails if the array is not of the hinted type.

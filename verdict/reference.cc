@@ -41,8 +41,7 @@ absl::StatusOr<Tensor> WeightsOf(const TensorRef& tensor, int min_exponent,
       Layout::Make(kFloat32, tensor.layout.shape(), {origin, origin}));
   NPUREF_ASSIGN_OR_RETURN(Tensor weights, Tensor::Copy(tensor, layout));
   const auto least = static_cast<float>(std::ldexp(1, min_exponent));
-  for (float& value : Floats(weights))
-    value = value == 0 ? 0 : std::max(std::fabs(value), least) * margin;
+  for (float& value : Floats(weights)) value = WeightOf(value, least) * margin;
   return weights;
 }
 

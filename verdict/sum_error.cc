@@ -38,8 +38,8 @@ SumError SumError::Of(const Computation& computation, int64_t depth) {
   error.floor = static_cast<double>(roundings) * 0x1p-126;
   if (const std::optional<DataType> type = options.reduction.type;
       options.distribution && type && IsFloat(*type) && Bits(*type) < 32) {
-    const Shape& cuts = options.distribution->strategy.a;
-    const int64_t steps = 2 * cuts[cuts.size() - (options.transpose_a ? 2 : 1)];
+    const int64_t steps =
+        2 * options.distribution->strategy.CutOfK(options.transpose_a);
     error.reduction = Growth(Spacing(*type, 1) / 2, steps);
     error.floor += static_cast<double>(steps) * Spacing(*type, 0);
   }

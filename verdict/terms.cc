@@ -80,7 +80,7 @@ absl::StatusOr<Tensor> Factors(const MatMulProblem::Operand& operand,
     operand.steps.Apply(BatchOf(at), {at[last - 1], at[last], 1, columns},
                         columns, values, scratch.data());
     for (int64_t i = 0; weights_from && i < columns; ++i)
-      values[i] = values[i] == 0 ? 0 : std::max(std::fabs(values[i]), least);
+      values[i] = WeightOf(values[i], least);
     if (!operand.block_scale) continue;
     operand.block_scale->Expand(BatchOf(at), at[last - 1], at[last], columns,
                                 scratch.data());
@@ -226,13 +226,11 @@ double TermReader::Error(const Terms& terms, bool worst) const {
   if (!computation_.SumsFloats() && !float_sum) return 0;
   const double least =
       float_sum ? 0 : std::ldexp(1, PrecisionOf(type).min_exponent);
-  const auto weight = [&](double factor) {
-    return factor == 0 ? 0 : std::max(std::fabs(factor), least);
-  };
   double weights = std::fabs(terms.start);
   double squares = weights * weights;
   for (int64_t k = 0; k < terms.size(); ++k) {
-    const double product = weight(terms.a[k]) * weight(terms.b[k]);
+    const double product =
+        WeightOf(terms.a[k], least) * WeightOf(terms.b[k], least);
     weights += product;
     squares += product * product;
   }

@@ -34,7 +34,7 @@ struct Terms {
 // A MatMul's operand as float32 values that the unit multiplies: dequantised,
 // scaled and narrowed. Only `box` of it, as a plain tensor. With
 // `weights_from`, the exponent of subnormals, each value is replaced by its
-// weight: see SumError.
+// weight: see WeightOf.
 absl::StatusOr<Tensor> Factors(const MatMulProblem::Operand& operand,
                                const Slice& box,
                                std::optional<int> weights_from = {});

@@ -36,6 +36,16 @@ class _Tensor(ctypes.Structure):
     )
 
 
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint64),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
 _pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -49,6 +59,17 @@ def _dtype_of(tensor: _Tensor) -> np.dtype[Any]:
     raise TypeError(f"DLPack type {tensor.code} of {tensor.lanes} x {tensor.bits} bits is unknown")
 
 
+def _export(source: Any) -> tuple[object, _Tensor, bool]:
+    """The capsule, its tensor, and whether that is read-only, which only DLPack 1 can say."""
+    try:
+        capsule = source.__dlpack__()
+    except BufferError:
+        capsule = source.__dlpack__(max_version=(1, 0))
+        versioned = _Versioned.from_address(_pointer_of(capsule, b"dltensor_versioned"))
+        return capsule, versioned.tensor, bool(versioned.flags & 1)
+    return capsule, _Tensor.from_address(_pointer_of(capsule, b"dltensor")), False
+
+
 def from_dlpack(source: Any) -> Array:
     if source.__dlpack_device__()[0] not in _CPU_DEVICES:
         raise ValueError("the tensor is on a device; copy it to the CPU first")
@@ -57,10 +78,10 @@ def from_dlpack(source: Any) -> Array:
     if hasattr(source, "resolve_neg"):
         source = source.resolve_neg()  # DLPack would drop PyTorch's pending negation.
     # The capsule is left unclaimed, so it frees the tensor when the last view goes.
-    capsule = source.__dlpack__()
-    tensor = _Tensor.from_address(_pointer_of(capsule, b"dltensor"))
+    capsule, tensor, read_only = _export(source)
     dtype = _dtype_of(tensor)
     axes = range(tensor.rank)
     strides = tuple(tensor.strides[i] * dtype.itemsize for i in axes) if tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset
-    return view(capsule, address, dtype, tuple(tensor.shape[i] for i in axes), strides)
+    shape = tuple(tensor.shape[i] for i in axes)
+    return view(capsule, address, dtype, shape, strides, read_only=read_only)

@@ -65,7 +65,8 @@ absl::StatusOr<std::string> Saved(std::string_view input,
 // In place, so that a sanitizer sees a read past the end.
 template <const FileKind& kKind>
 absl::Status ReadAll(std::string_view input, const std::string& /*scratch*/) {
-  FileContents contents = {"x", kKind.name, {AsBytes(input)}};
+  FileContents contents = {
+      .path = "x", .kind = kKind.name, .file = {AsBytes(input)}};
   if (!kKind.recognize(contents.file.bytes)) return Invalid("not of this kind");
   NPUREF_RETURN_IF_ERROR(kKind.read({DataType::kBFloat16}, contents));
   NPUREF_RETURN_IF_ERROR(contents.Index());

@@ -152,11 +152,12 @@ TEST_F(DumpTest, TwoRunsArePairedByOperatorAndOrderedByTime) {
   Dump("bad/Relu.second.8.9.1800000000000002", {x.ref(), other.ref()});
   EXPECT_ERROR(CompareFolders(folder_ / "good", folder_ / "bad"),
                "it has no Add.third:input.0");
-  for (const char* side : {"input", "output"})
-    ASSERT_OK(WriteArray(
-        folder_ /
-            absl::StrCat("bad/Add.third.9.9.1800000000000003.", side, ".0.npy"),
-        other.ref().stored()));
+  for (const auto& [side, format] :
+       {std::pair("input", ""), std::pair("output", ".NCHW")})
+    ASSERT_OK(
+        WriteArray(folder_ / absl::StrCat("bad/Add.third.9.9.1800000000000003.",
+                                          side, ".0", format, ".npy"),
+                   other.ref().stored()));
   const std::vector<Comparison> results =
       CompareFolders(folder_ / "good", folder_ / "bad").value();
   EXPECT_EQ(std::ranges::count(results, true, &Comparison::passed), 3);

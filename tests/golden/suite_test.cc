@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -169,6 +170,51 @@ TEST_F(SuiteTest, MsopstsIntegersTruncateAndItsValuesAreStored) {
   EXPECT_EQ(folder_.Read("out/test_data/data/expect/"
                          "T_case_001_ND_int8_expect_output_0_int8.bin"),
             "\x05\x07");
+}
+
+TEST_F(SuiteTest, MsopstsListedValuesTruncateAndOverrideTheirRanges) {
+  ASSERT_OK(Write(
+      R"([{"case_name": "net/add", "op": "Add", "compile_flag": "", "input_desc": [
+      {"format": "ND", "type": "int8", "shape": [2], "value": [1.7, -2.7], "value_range": [[0, 1], [1, 2]]},
+      {"format": "ND", "type": "int8", "shape": [2], "value": [1, 1]}, {"format": "ND", "type": "RESERVED", "shape": []}],
+      "output_desc": [{"format": "ND", "type": "int8", "shape": [2]}]}])"));
+  EXPECT_EQ(
+      folder_.Read("out/test_data/data/net_add_case_001_ND_int8_input_0.bin"),
+      "\x01\xFE");
+}
+
+TEST_F(SuiteTest, MsopstsDynamicShapesAllTakeTheFirstTypicalOne) {
+  const std::string tensor =
+      R"([{"format": "FRACTAL_NZ", "type": "float16", "shape": [[-1, 1, 16, 16], [-2]], "ori_format": "ND",
+      "ori_shape": [[16, -1], [-2]], "typical_shape": [[2, 1, 16, 16], [5, 1, 16, 16]]}])";
+  ASSERT_OK(
+      Write(absl::StrCat(R"([{"case_name": "T", "op": "Relu", "input_desc": )",
+                         tensor, R"(, "output_desc": )", tensor, "}]")));
+  EXPECT_EQ(folder_
+                .Read("out/test_data/data/"
+                      "T_sub_case_002_FRACTAL_NZ_float16_input_0.bin")
+                .size(),
+            1024);
+}
+
+TEST_F(SuiteTest, MsopstsCasesForMindSporeHaveNoFormatAndSweepTheTypeFirst) {
+  const std::string tensor =
+      R"([{"type": ["float16", "float32"], "shape": [[1], [3]]}])";
+  ASSERT_OK(Write(absl::StrCat(
+      R"([{"case_name": "T", "op": "Relu", "st_mode": "ms_python_train", "input_desc": )",
+      tensor, R"(, "output_desc": )", tensor, "}]")));
+  EXPECT_EQ(
+      folder_.Read("out/test_data/data/T_sub_2_float16_input_0.bin").size(), 6);
+  EXPECT_EQ(
+      folder_.Read("out/test_data/data/T_sub_3_float32_input_0.bin").size(), 4);
+}
+
+TEST_F(SuiteTest, ListedIntegersKeepAll64Bits) {
+  ASSERT_OK(Write(
+      R"({"op": "TransData", "inputs": [{"name": "x", "dtype": "int64", "shape": [2], "values": [9007199254740993, -1]}],
+      "outputs": [{"name": "y"}]})"));
+  EXPECT_THAT(ValuesOf<int64_t>(AsBytes(folder_.Read("out/output/y.bin"))),
+              ElementsAre(9007199254740993, -1));
 }
 
 constexpr char kPrivate[] =

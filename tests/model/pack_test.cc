@@ -139,6 +139,24 @@ TEST_F(PackTest, AHeaderInAnotherStyleComesBackAsItWas) {
   ExpectUnpacksTo({folder_ / "one"}, "m.safetensors");
 }
 
+TEST_F(PackTest, JoinedRanksAreNoLongerMarkedAsDeduplicated) {
+  const ArrayInfo info = {"w", kInt8, {1}};
+  const auto make = [](size_t) {
+    return Array{{kInt8, {1}, AsBytes("x").data()}};
+  };
+  std::vector<std::string> ranks;
+  for (const char* name : {"rank_0.safetensors", "rank_1.safetensors"}) {
+    ASSERT_OK(WriteArrays(ranks.emplace_back(folder_ / name), {&info, 1}, make,
+                          {{"remove_redundancy", "True"}}));
+  }
+  ModelOptions options;
+  options.source_strategy =
+      By(R"("w": {"dev_matrix": [2], "tensor_map": [0]})").strategy;
+  ASSERT_OK(UnpackModel(ranks, folder_ / "whole.safetensors", options));
+  EXPECT_EQ(TensorFile::Open(folder_ / "whole.safetensors")->metadata(),
+            (Metadata{{"remove_redundancy", "False"}}));
+}
+
 TEST_F(PackTest, ARankHoldsItsOwnElementsCastAndLaidOut) {
   float next = 0;
   const Tensor w = TensorOf(kFloat32, {4, 4}, [&] { return next++; });

@@ -105,6 +105,14 @@ def test_dlpack_tensors_are_read_written_and_let_go():
     assert watch() is None
 
 
+def test_a_read_only_dlpack_tensor_is_read_and_never_written():
+    x = RNG.random(7, np.float32)
+    x.flags.writeable = False
+    assert_same(npuref.cast(Foreign(x), "fp16"), x.astype(np.float16))
+    with pytest.raises(ValueError, match="writ"):
+        npuref.cast(np.zeros(7), "fp32", out=Foreign(x))
+
+
 @pytest.mark.parametrize("to", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 def test_casts_as_numpy_does(to):
     x = RNG.normal(size=1001).astype(np.float32)

@@ -195,6 +195,40 @@ TEST_F(ContainersTest, AnIndexJoinsSafetensorsFilesBesideIt) {
   EXPECT_ERROR(Load(R"({"weight_map": {"z": "file"}})"), "not safetensors");
 }
 
+TEST_F(ContainersTest, AUnifiedModelHasUnlistedTensorsAndStaleChecksums) {
+  ASSERT_EQ(Save("part0.safetensors", {arrays_[3]}, {{{"crc_num", "1"}}}),
+            "OK");
+  ASSERT_EQ(Save("hyper_param.safetensors", {arrays_[1], arrays_[3]}), "OK");
+  const std::string index = R"({"weight_map": {"z": "part0.safetensors"}})";
+  const TensorFile file =
+      TensorFile::Open(folder_.Write("param_name_map.json", index)).value();
+  EXPECT_EQ(file.arrays().size(), 2);
+  ASSERT_OK(file.Read("scalar"));
+  EXPECT_FALSE(file.checksummed());
+  EXPECT_EQ(
+      TensorFile::Open(folder_.Write("other.json", index))->arrays().size(), 1);
+}
+
+TEST_F(ContainersTest, OneMemberOfAnNpzIsReadWhateverTheOthersAre) {
+  ASSERT_EQ(Save("m.npz", {{"plain", kFloat32, {2}},
+                           {"nameless", kBFloat16, {2}},
+                           {"__MACOSX/._plain", kInt4, {2}}}),
+            "OK");
+  ASSERT_OK(ReadArray(folder_ / "m.npz:plain"));
+  ASSERT_OK(ReadArray(folder_ / "m.npz:nameless", {kBFloat16}));
+  EXPECT_ERROR(ReadArray(folder_ / "m.npz:nameless"), "state the dtype");
+  EXPECT_ERROR(TensorFile::Open(folder_ / "m.npz"), "state the dtype");
+  EXPECT_EQ(TensorFile::Open(folder_ / "m.npz", {kBFloat16})->arrays().size(),
+            2);
+}
+
+TEST_F(ContainersTest, AnEmptyStringInACheckpointIsOneZeroCharacter) {
+  ASSERT_EQ(Save("m.ckpt", {}, {{{"note", ""}}}), "OK");
+  EXPECT_EQ(folder_.Read("m.ckpt"),
+            Record("note", {0}, "str", std::string(4, '\0')));
+  EXPECT_EQ(TensorFile::Open(folder_ / "m.ckpt")->metadata().at("note"), "");
+}
+
 TEST_F(ContainersTest, ADumpGivesItsTensorsWithTheirFormats) {
   const auto dims = [](const Shape& shape) {
     return WireWriter().Packed(1, shape);
@@ -230,6 +264,7 @@ TEST_F(ContainersTest, ADumpGivesItsTensorsWithTheirFormats) {
                "\"output.0\": the header gives it 4 bytes, but only 2");
   EXPECT_ERROR(Load(dump(1, 170)), "float32 [2] takes 8");
   EXPECT_ERROR(Load(dump(37, 170)), "float6_e3m2");
+  ASSERT_OK(ReadArray(folder_.Write("Op.odd.1.2", dump(37, 170)) + ":input.0"));
   EXPECT_ERROR(Load("ZZZZ...."), "nano");
 }
 

@@ -6,6 +6,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "absl/strings/str_cat.h"
+#include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/tests/support/tensors.h"
@@ -106,6 +108,30 @@ TEST(FilesTest, ReadsSafetensorsInAnyOrderWithMetadataAndInt4) {
   EXPECT_ERROR(ReadArray(path + ":q", {kInt8}), "its dtype is int4, not int8");
 }
 
+TEST(FilesTest, ASafetensorsHeaderMayStartWithWhitespace) {
+  const Folder folder;
+  for (const std::string space : {" ", "\n", "\t\r\n"}) {
+    const std::string header =
+        space + R"({"x":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})";
+    EXPECT_EQ(Values(folder.Write("x", Safetensors(header, "\x09"))), Reals{9});
+  }
+}
+
+TEST(FilesTest, MindSporesChecksumCountsAnIntegerScalarAsThatManyZeros) {
+  const Folder folder;
+  const auto read = [&](const std::string& hashed, const std::string& data) {
+    const std::string header = absl::StrCat(
+        R"({"__metadata__":{"crc_num":")", Crc32(AsBytes("n" + hashed)),
+        R"("},"n":{"dtype":"I16","shape":[],"data_offsets":[0,2]}})");
+    return ReadArray(folder.Write("x", Safetensors(header, data)));
+  };
+  ASSERT_OK(read(std::string(0x102, '\0'), "\x02\x01"));
+  ASSERT_OK(read("", "\0\0"s));
+  ASSERT_OK(read("\x02\x01", "\x02\x01"));
+  EXPECT_ERROR(read(std::string(0x102, '\0'), "\x03\x01"), "damaged");
+  EXPECT_ERROR(read(std::string(0x8000, '\0'), "\0\x80"s), "damaged");
+}
+
 TEST(FilesTest, NamesTheFaultInABadFile) {
   const Folder folder;
   const auto npy = [](const std::string& descr, const std::string& shape) {
@@ -125,7 +151,9 @@ TEST(FilesTest, NamesTheFaultInABadFile) {
       {npy("'|O'", "(1,)"), "pickled"},
       {npy("[('a', '<i2')]", "(1,)"), "structured"},
       {npy("'<V2'", "(1,)"), "state the dtype"},
-      {npy("'<U1'", "(1,)"), "not a supported type"},
+      {npy("'<U1'", "(1,)"), "it holds strings"},
+      {npy("'<M8[s]'", "(1,)"), "it holds dates"},
+      {npy("'<f16'", "(1,)"), "\"f16\" is not a supported type"},
       {npy("'|u1'", "(-2,)"), "negative"},
       {npy("'|u1'", "(4294967296, 4294967296)"), "too large"},
       {Safetensors("{" + entry("a", "[0,2]") + "," + entry("b", "[1,3]") + "}",
