@@ -3,11 +3,17 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 
 namespace npuref {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+
+}  // namespace
 
 absl::Status CheckShape(const Shape& shape) {
   int64_t count = 1;
@@ -25,9 +31,12 @@ absl::Status CheckShape(const Shape& shape) {
   return absl::OkStatus();
 }
 
+void PreferHugePages(void* data, size_t size) {
+  if (std::align(kHugePage, kHugePage, data, size) != nullptr)
+    madvise(data, size, MADV_HUGEPAGE);
+}
+
 absl::StatusOr<Buffer> Buffer::Allocate(int64_t size) {
-  // Huge pages save most of the page faults and TLB misses of a large tensor.
-  constexpr int64_t kHugePage = 2 << 20;
   const bool huge = size >= kHugePage;
   void* data = nullptr;
   if (size < 0 || posix_memalign(&data, huge ? kHugePage : 64,
@@ -35,7 +44,7 @@ absl::StatusOr<Buffer> Buffer::Allocate(int64_t size) {
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot allocate ", size, " bytes of memory"));
   }
-  if (huge) madvise(data, size, MADV_HUGEPAGE);
+  PreferHugePages(data, size);
   Buffer buffer;
   buffer.data_.reset(static_cast<std::byte*>(data));
   buffer.size_ = size;

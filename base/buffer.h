@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,6 +17,15 @@ namespace npuref {
 // Fails with InvalidArgument, naming the axis and its value, if an extent is
 // negative, or if the nonzero extents multiply to more than kMaxElements.
 absl::Status CheckShape(const Shape& shape);
+
+// Huge pages save most of the page faults and TLB misses of a large block.
+void PreferHugePages(void* data, size_t size);
+
+template <typename T>
+void ReserveMany(std::vector<T>& items, size_t count) {
+  items.reserve(count);
+  PreferHugePages(items.data(), count * sizeof(T));
+}
 
 // Uninitialised memory that starts on a cache line.
 class Buffer {

@@ -103,6 +103,9 @@ constexpr int64_t ByteSize(DataType type, int64_t count) {
   return (count * Bits(type) + 7) / 8;
 }
 
+// The bytes of one element by itself. 4 bits then take a byte.
+constexpr int ItemSize(DataType type) { return (Bits(type) + 7) / 8; }
+
 // Ascend C's rounding modes. kRint is nearest with ties to even, and kRound
 // nearest with ties away from zero. kOdd truncates, then sets the last bit if
 // anything was lost.

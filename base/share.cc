@@ -38,6 +38,8 @@ absl::StatusOr<Share> Share::Parse(std::string_view text) {
 }
 
 absl::StatusOr<Share::Range> Share::Of(int64_t ranks) const {
+  if (count == 0 && ranks == 0)
+    return Invalid("there is no rank ", index, ": it is not cut over ranks");
   if (index < 0 || index >= (count == 0 ? ranks : count)) {
     return Invalid("there is no ", count == 0 ? "rank " : "process ", index,
                    " among its ", count == 0 ? ranks : count);

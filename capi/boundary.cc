@@ -95,14 +95,6 @@ std::vector<std::string_view> FormatOptionKeys(
   return more;
 }
 
-CastOptions ReadCastOptions(const JsonField& options) {
-  CastOptions cast;
-  if (const JsonField round = options["round"])
-    cast.rounding = round.Take(ParseRounding(round.Text()));
-  options["saturate"].Read(cast.saturate);
-  return cast;
-}
-
 absl::StatusOr<std::map<std::string, TensorRef>> ByName(
     const npuref_named_tensor* tensors, size_t count) {
   std::map<std::string, TensorRef> named;

@@ -42,9 +42,6 @@ absl::StatusOr<JsonField> ParseOptions(
 std::vector<std::string_view> FormatOptionKeys(
     std::vector<std::string_view> more = {});
 
-// "round" and "saturate".
-CastOptions ReadCastOptions(const JsonField& options);
-
 // Fails on a null or repeated name, and on a null tensor.
 absl::StatusOr<std::map<std::string, TensorRef>> ByName(
     const npuref_named_tensor* tensors, size_t count);

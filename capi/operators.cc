@@ -1,6 +1,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
+#include "npuref/golden/matmul_case.h"
 #include "npuref/ops/conv2d.h"
 #include "npuref/ops/matmul.h"
 
@@ -33,60 +34,20 @@ class Inputs {
   std::map<std::string, TensorRef> left_;
 };
 
-template <typename T, typename Out>
-void ReadParsed(const JsonField& field,
-                absl::StatusOr<T> (*parse)(std::string_view), Out& out) {
-  if (field) out = field.Take(parse(field.Text()));
-}
-
-// A text such as "((2,2),(2,1))", or two lists.
-Strategy ReadStrategy(const JsonField& field) {
-  if (field.IsText()) return field.Take(Strategy::Parse(field.Text()));
-  const std::vector<JsonField> cuts = field.Items();
-  if (cuts.size() == 2) return {cuts[0].List(), cuts[1].List()};
-  field.Fail("expected the cuts of A and those of B");
-  return {};
-}
-
-absl::StatusOr<MatMulOptions> ReadMatMulOptions(const char* text) {
-  NPUREF_ASSIGN_OR_RETURN(
-      const JsonField json,
-      ParseOptions(
-          text, {"transpose_a", "transpose_b", "unit", "precision",
-                 "precision_round", "split_k", "group_size", "relu",
-                 "out_dtype", "round", "saturate", "out_format", "strategy",
-                 "devices", "reduce_scatter", "reduce_order", "reduce_dtype"}));
-  MatMulOptions options = {.out_cast = ReadCastOptions(json)};
-  json["transpose_a"].Read(options.transpose_a);
-  json["transpose_b"].Read(options.transpose_b);
-  json["unit"].Read(options.unit);
-  json["precision"].Read(options.precision);
-  ReadParsed(json["precision_round"], ParseRounding,
-             options.precision_rounding);
-  json["split_k"].Read(options.split_k);
-  json["group_size"].Read(options.scales.group_size);
-  json["relu"].Read(options.relu);
-  ReadParsed(json["out_dtype"], ParseDataType, options.out_type);
+absl::StatusOr<MatMulOptions> ParseMatMulOptions(const char* text) {
+  std::vector<std::string_view> keys = MatMulKeys();
+  keys.insert(keys.end(), {"out_dtype", "out_format"});
+  NPUREF_ASSIGN_OR_RETURN(const JsonField json, ParseOptions(text, keys));
+  MatMulOptions options = ReadMatMulOptions(json);
+  if (const JsonField type = json["out_dtype"]) options.out_type = type.Type();
   json["out_format"].Read(options.out_storage.format);
-  ReadParsed(json["reduce_order"], Reduction::ParseOrder,
-             options.reduction.order);
-  ReadParsed(json["reduce_dtype"], ParseDataType, options.reduction.type);
-  Distribution distribution;
-  json["devices"].Read(distribution.devices);
-  json["reduce_scatter"].Read(distribution.reduce_scatter);
-  if (const JsonField strategy = json["strategy"]) {
-    distribution.strategy = ReadStrategy(strategy);
-    options.distribution = distribution;
-  } else if (distribution.devices.value_or(1) != 1) {
-    json["devices"].Fail("it needs a strategy");
-  }
   NPUREF_RETURN_IF_ERROR(json.status());
   return options;
 }
 
 absl::StatusOr<Tensor> Multiply(Inputs& inputs, const char* text,
                                 ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(MatMulOptions options, ReadMatMulOptions(text));
+  NPUREF_ASSIGN_OR_RETURN(MatMulOptions options, ParseMatMulOptions(text));
   NPUREF_ASSIGN_OR_RETURN(const TensorRef a, inputs.Need("a"));
   NPUREF_ASSIGN_OR_RETURN(const TensorRef b, inputs.Need("b"));
   options.bias = inputs.Take("bias");
@@ -115,7 +76,7 @@ absl::StatusOr<Tensor> Convolve(Inputs& inputs, const char* text,
   json["groups"].Read(options.groups);
   json["unit"].Read(options.unit);
   json["precision"].Read(options.precision);
-  ReadParsed(json["out_dtype"], ParseDataType, options.out_type);
+  if (const JsonField type = json["out_dtype"]) options.out_type = type.Type();
   if (const JsonField format = json["out_format"]) {
     const std::string origin = x.layout.storage().origin;
     options.out_storage = {format.Text(), origin == "ND" ? "NCHW" : origin};

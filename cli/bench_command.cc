@@ -68,12 +68,9 @@ std::array<double, 2> BestTimes(
 }
 
 absl::StatusOr<Report> Bench(Arguments& arguments) {
-  const Conversion conversion = ReadConversion(arguments);
-  const ArrayHints hints = ReadHints(arguments);
   const CastOptions cast = ReadCastOptions(arguments);
-  NPUREF_RETURN_IF_ERROR(arguments.status());
   NPUREF_ASSIGN_OR_RETURN(const Conversion::Layouts layouts,
-                          conversion.Resolve(*hints.type, *hints.shape));
+                          ReadLayouts(arguments));
   NPUREF_ASSIGN_OR_RETURN(const Plan plan,
                           Plan::Make(layouts.src, layouts.dst, cast));
   const int64_t mean = (layouts.src.byte_size() + layouts.dst.byte_size()) / 2;

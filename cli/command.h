@@ -111,6 +111,7 @@ std::vector<Command> MatMulCommands();
 std::vector<Command> ModelCommands();
 std::vector<Command> PlanCommands();
 std::vector<Command> GoldenCommands();
+std::vector<Command> CompareCommands();
 
 }  // namespace npuref
 

@@ -95,7 +95,7 @@ std::vector<Command> AllCommands() {
   std::vector<Command> commands;
   for (const auto list :
        {FileCommands, LayoutCommands, MatMulCommands, PlanCommands,
-        ModelCommands, GoldenCommands, HostCommands}) {
+        ModelCommands, GoldenCommands, CompareCommands, HostCommands}) {
     for (Command& command : list()) {
       command.flags = command.flags + CommonFlags();
       commands.push_back(std::move(command));
@@ -112,8 +112,10 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
   for (Command& command : AllCommands()) {
     CLI::App* app = Declare(command, root);
     // Declaring every command's flags would take a fifth of the start-up.
-    if (std::ranges::count(reversed, app->get_name()) > 0)
-      DeclareFlags(command, app);
+    const auto names_it = [&](const std::string& word) {
+      return word.ends_with(app->get_name());
+    };
+    if (std::ranges::any_of(reversed, names_it)) DeclareFlags(command, app);
     commands.emplace_back(std::move(command), app);
   }
   try {

@@ -55,8 +55,11 @@ Storage ReadStorage(Arguments& arguments) {
 
 Flags ConversionFlags() {
   return Flags{
-             {"--from", "FORMAT", "The input's format; by default ND"},
-             {"--to", "FORMAT", "The output's format; by default ND"},
+             {"--from", "FORMAT",
+              "The input's format; by default ND, unless its file knows"},
+             {"--to", "FORMAT",
+              "The output's format; by default ND, or what the input's file "
+              "knows"},
              {"--cast", "TYPE", "The output's type; by default the input's"}} +
          OptionFlags();
 }
@@ -65,6 +68,13 @@ Conversion ReadConversion(Arguments& arguments) {
   return {arguments.Text("--from", "ND"), arguments.Text("--to", "ND"),
           arguments.Text("--origin"), ReadOptions(arguments),
           arguments.Get("--cast", ParseDataType)};
+}
+
+absl::StatusOr<Conversion::Layouts> ReadLayouts(Arguments& arguments) {
+  const Conversion conversion = ReadConversion(arguments);
+  const ArrayHints hints = ReadHints(arguments);
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+  return conversion.Resolve(*hints.type, *hints.shape);
 }
 
 absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments) {

@@ -32,6 +32,8 @@ Storage ReadStorage(Arguments& arguments);
 // --from, --to, --origin, the format options and --cast.
 Flags ConversionFlags();
 Conversion ReadConversion(Arguments& arguments);
+// With a required --dtype and --shape. Fails also for any flag read before it.
+absl::StatusOr<Conversion::Layouts> ReadLayouts(Arguments& arguments);
 
 // The value of --rank: a number, or "auto".
 absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments);

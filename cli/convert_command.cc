@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/buffer.h"
@@ -123,6 +124,13 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   const CastOptions cast = ReadCastOptions(arguments);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   const ArrayPath in = ArrayPath::OfInput(arguments.Text("IN"));
+  const bool changes = arguments.HasAny(ConversionFlags() + HintFlags() +
+                                        CastFlags() + Flags{{"--explain"}});
+  if (arguments.Has("--crc") &&
+      (changes || IsStrategyFile(in.file) ||
+       !absl::EndsWithIgnoreCase(
+           ArrayPath::OfOutput(arguments.Text("OUT")).file, ".ckpt")))
+    return Invalid("--crc is for copying tensors, unchanged, to a .ckpt");
   if (IsStrategyFile(in.file) || arguments.Text("OUT").ends_with(".json"))
     return ConvertStrategy(in.file, arguments);
   std::string name = in.name;
@@ -130,9 +138,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   if (!hints.shape) {
     NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
                             TensorFile::OpenFor(in, hints));
-    if (!arguments.HasAny(ConversionFlags() + HintFlags() + CastFlags() +
-                          Flags{{"--explain"}}))
-      return Rewrite(file, name, arguments);
+    if (!changes) return Rewrite(file, name, arguments);
     NPUREF_ASSIGN_OR_RETURN(const size_t index, file.Find(name));
     name = file.arrays()[index].name;
     NPUREF_ASSIGN_OR_RETURN(const TensorNotes notes, file.NotesOf(name));

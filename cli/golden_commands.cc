@@ -1,36 +1,18 @@
-// golden, compare and check.
-
-#include <optional>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
+// golden.
 
 #include <cstdint>
+#include <string>
+#include <vector>
+
 #include "absl/status/statusor.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
-#include "npuref/base/table.h"
-#include "npuref/base/text.h"
 #include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
 #include "npuref/cli/progress_line.h"
-#include "npuref/diagnosis/report.h"
-#include "npuref/golden/check_dump.h"
-#include "npuref/golden/compare.h"
-#include "npuref/golden/dump_folders.h"
 #include "npuref/golden/golden.h"
-#include "npuref/golden/manifest.h"
-#include "npuref/layout/storage.h"
 #include "npuref/serialization/json.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
-#include "npuref/serialization/stored_tensor.h"
-#include "npuref/serialization/tensor_file.h"
-#include "npuref/verdict/comparison.h"
-#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
@@ -73,140 +55,6 @@ absl::StatusOr<Report> Golden(Arguments& arguments) {
           "\n"));
 }
 
-Flags VerdictFlags() {
-  return {{"--rule", "RULE",
-           "exact, ulp:N, close:RTOL,ATOL,SHARE, two-counts:L, msopst:T,SHARE, "
-           "metrics, bound, statistical or ratio:R"},
-          {"--metrics", "",
-           "Also give the cosine similarity and the other usual metrics"},
-          {"--junit", "FILE", "Also write the verdicts as JUnit XML"},
-          {"--html", "FILE", "Also write a page with a map of the errors"}};
-}
-
-CompareOptions ReadVerdictOptions(Arguments& arguments) {
-  arguments.Get("--rule", Rule::Parse);
-  return {arguments.Text("--rule"), arguments.Has("--metrics"),
-          arguments.Has("--html")};
-}
-
-absl::StatusOr<Report> Verdicts(const Arguments& arguments,
-                                const std::vector<Comparison>& results,
-                                const std::string& preface = "") {
-  // Neither file appears unless both can.
-  OutputFile files[2];
-  const std::pair<const char*, std::string (*)(std::span<const Comparison>)>
-      forms[] = {{"--junit", JUnitReport}, {"--html", HtmlReport}};
-  for (const int i : {0, 1}) {
-    if (!arguments.Has(forms[i].first)) continue;
-    NPUREF_RETURN_IF_ERROR(files[i].Open(arguments.Text(forms[i].first)));
-    NPUREF_RETURN_IF_ERROR(files[i].Write(AsBytes(forms[i].second(results))));
-  }
-  for (const int i : {0, 1}) {
-    if (arguments.Has(forms[i].first))
-      NPUREF_RETURN_IF_ERROR(files[i].Commit());
-  }
-  Report report(Json(), preface + TextReport(results), AllPassed(results));
-  report.json = JsonReport(results);
-  return report;
-}
-
-bool IsRaw(const std::string& path) {
-  return absl::EndsWithIgnoreCase(path, ".bin");
-}
-
-bool HoldsSeveral(const std::string& path) {
-  const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
-  return file.ok() && file->arrays().size() > 1;
-}
-
-// Against one output of a golden folder. The file has it as it is stored.
-absl::StatusOr<Comparison> CompareOneOutput(const Arguments& arguments,
-                                            const CompareOptions& options) {
-  const std::string path = arguments.Text("ACTUAL");
-  SharedBytes actual;
-  if (IsRaw(path)) {
-    NPUREF_ASSIGN_OR_RETURN(actual, MapFile(path));
-  } else {
-    NPUREF_ASSIGN_OR_RETURN(const Array array, ReadArray(path));
-    actual = {array.view.bytes(), array.owner};
-  }
-  return Within(
-      path, CompareOutput(arguments.Text("GOLDEN"), arguments.Text("--output"),
-                          actual.bytes, options, arguments.pool));
-}
-
-absl::StatusOr<Comparison> CompareTensors(Arguments& arguments,
-                                          const CompareOptions& options) {
-  ArrayHints hints = ReadHints(arguments);
-  Storage storage = ReadStorage(arguments);
-  NPUREF_RETURN_IF_ERROR(arguments.status());
-  const std::string golden = arguments.Text("GOLDEN");
-  const std::string actual = arguments.Text("ACTUAL");
-  std::optional<SharedTensor> got;
-  if (!IsRaw(actual)) {
-    NPUREF_ASSIGN_OR_RETURN(got, ReadTensor(actual, hints, storage));
-  }
-  // A raw file takes its layout from the other one.
-  if (got && IsRaw(golden)) {
-    hints = {got->ref.layout.type(), got->ref.layout.shape()};
-    storage = got->ref.layout.storage();
-  }
-  NPUREF_ASSIGN_OR_RETURN(const SharedTensor want,
-                          ReadTensor(golden, hints, storage));
-  if (got)
-    return Within(
-        actual, CompareDescribed(want.ref, got->ref, options, arguments.pool));
-  NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw, MapFile(actual));
-  Prefault(raw.bytes);
-  return Within(actual, Compare(want.ref, raw.bytes, options, arguments.pool));
-}
-
-absl::StatusOr<Report> CompareAny(Arguments& arguments) {
-  const CompareOptions options = ReadVerdictOptions(arguments);
-  NPUREF_RETURN_IF_ERROR(arguments.status());
-  const std::string golden = arguments.Text("GOLDEN");
-  const std::string actual = arguments.Text("ACTUAL");
-  std::vector<Comparison> results;
-  if (HoldsSeveral(golden) && HoldsSeveral(actual)) {
-    NPUREF_ASSIGN_OR_RETURN(
-        results, CompareDumpFolders(golden, actual, options, arguments.pool));
-  } else if (!IsFolder(golden)) {
-    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
-                            CompareTensors(arguments, options));
-    results[0].file = actual;
-  } else if (IsGoldenFolder(golden) && !IsFolder(actual)) {
-    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
-                            CompareOneOutput(arguments, options));
-  } else {
-    NPUREF_ASSIGN_OR_RETURN(
-        results, CompareFolders(golden, actual, options, arguments.pool));
-  }
-  return Verdicts(arguments, results);
-}
-
-absl::StatusOr<Report> Check(Arguments& arguments) {
-  CheckOptions options = {ReadVerdictOptions(arguments),
-                          arguments.Text("--op"),
-                          {},
-                          {},
-                          arguments.Get("--strides", ParseList),
-                          arguments.Get("--dilations", ParseList),
-                          arguments.Get("--pads", ParseList),
-                          arguments.Text("--unit"),
-                          arguments.Text("--precision"),
-                          ReadCastOptions(arguments)};
-  NPUREF_RETURN_IF_ERROR(arguments.status());
-  if (arguments.HasAny(
-          {{"--transpose-a"}, {"--transpose-b"}, {"--no-transpose"}})) {
-    options.transpose_a = arguments.Has("--transpose-a");
-    options.transpose_b = arguments.Has("--transpose-b");
-  }
-  NPUREF_ASSIGN_OR_RETURN(
-      const Comparison result,
-      CheckDump(arguments.Text("DUMP"), options, arguments.pool));
-  return Verdicts(arguments, {result}, Table({{result.op}}));
-}
-
 }  // namespace
 
 std::vector<Command> GoldenCommands() {
@@ -230,37 +78,7 @@ std::vector<Command> GoldenCommands() {
         {"--inputs-only", "", "Write only the inputs, also as plain .npy"},
         {"--expected", "DIR", "Take the outputs from plain .npy files there"},
         {"--force", "", "Also write the cases that are up to date"}},
-       Golden},
-      {"compare",
-       "Judge a device's outputs, and say where and why they are wrong",
-       "golden device --html report.html",
-       Flags{{"GOLDEN", "",
-              "A tensor, a golden folder, a suite, or a folder of dumps or "
-              ".npy files",
-              Flag::kRequired},
-             {"ACTUAL", "", "A tensor, or a folder of device outputs",
-              Flag::kRequired},
-             {"--output", "NAME",
-              "Which of a golden folder's outputs one file is, such as "
-              "rank_3/y"}} +
-           VerdictFlags() + HintFlags() + StorageFlags(),
-       CompareAny},
-      {"check", "Compute an operator again from its dump, and judge its output",
-       "MatMulV2.fc1.11.3.1700000000001237",
-       Flags{{"DUMP", "", "An operator's dump", Flag::kRequired},
-             {"--op", "TYPE", "By default the start of the file's name"},
-             {"--transpose-a", "", "x1 is stored as [K, M]"},
-             {"--transpose-b", "", "x2 is stored as [N, K]"},
-             {"--no-transpose", "", "Neither is"},
-             {"--strides", "H,W", "Of a Conv2D"},
-             {"--dilations", "H,W", "By default 1,1"},
-             {"--pads", "T,B,L,R", "Of a Conv2D"},
-             {"--unit", "UNIT",
-              "How the device sums; then the comparison is exact"},
-             {"--precision", "MODE",
-              "tf32 or hf32, if the device narrows float32 so"}} +
-           CastFlags() + VerdictFlags(),
-       Check}};
+       Golden}};
 }
 
 }  // namespace npuref

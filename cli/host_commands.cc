@@ -33,12 +33,9 @@ absl::StatusOr<Report> TestKernels(Arguments& arguments) {
 }
 
 absl::StatusOr<Report> FreezeConversion(Arguments& arguments) {
-  const Conversion conversion = ReadConversion(arguments);
-  const ArrayHints hints = ReadHints(arguments);
   const CastOptions options = ReadCastOptions(arguments);
-  NPUREF_RETURN_IF_ERROR(arguments.status());
   NPUREF_ASSIGN_OR_RETURN(const Conversion::Layouts layouts,
-                          conversion.Resolve(*hints.type, *hints.shape));
+                          ReadLayouts(arguments));
   NPUREF_ASSIGN_OR_RETURN(const std::string text,
                           FrozenPlanHeader(arguments.Text("--name", "kPlan"),
                                            layouts.src, layouts.dst, options));

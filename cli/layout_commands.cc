@@ -18,11 +18,8 @@ namespace npuref {
 namespace {
 
 absl::StatusOr<Report> ShapeOf(Arguments& arguments) {
-  const Conversion conversion = ReadConversion(arguments);
-  const ArrayHints hints = ReadHints(arguments);
-  NPUREF_RETURN_IF_ERROR(arguments.status());
   NPUREF_ASSIGN_OR_RETURN(const Conversion::Layouts layouts,
-                          conversion.Resolve(*hints.type, *hints.shape));
+                          ReadLayouts(arguments));
   Json json = ToJson(layouts.dst);
   if (const auto number = LayoutInternals::binding(layouts.dst).format.Number())
     json["format_number"] = *number;

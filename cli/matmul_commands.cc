@@ -132,8 +132,7 @@ absl::StatusOr<Report> Multiply(Arguments& arguments) {
       const Tensor y,
       Within(absl::StrCat(arguments.Text("A"), " times ", arguments.Text("B")),
              MatMul(a.ref, b.ref, options, arguments.pool)));
-  NPUREF_RETURN_IF_ERROR(
-      WriteArray(arguments.Text("OUT"), y.ref().stored(), "y"));
+  NPUREF_RETURN_IF_ERROR(WriteTensor(arguments.Text("OUT"), y.ref(), "y"));
   return Report(ToJson(y.layout()), "");
 }
 

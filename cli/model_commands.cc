@@ -16,6 +16,7 @@
 #include "npuref/cli/common_flags.h"
 #include "npuref/cli/progress_line.h"
 #include "npuref/golden/manifest.h"
+#include "npuref/golden/suite.h"
 #include "npuref/model/graph_formats.h"
 #include "npuref/model/pack.h"
 #include "npuref/param/format_selection.h"
@@ -120,15 +121,11 @@ absl::StatusOr<Report> Unpack(Arguments& arguments) {
 absl::StatusOr<Report> Verify(Arguments& arguments) {
   ProgressLine line("verifying");
   const std::vector<std::string> paths = arguments.All("PATHS");
-  if (paths.size() == 1 && IsGoldenFolder(paths[0])) {
-    NPUREF_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Read(paths[0]));
-    for (const GoldenFile& file : manifest.files) {
-      if (!file.checksum.empty())
-        NPUREF_RETURN_IF_ERROR(manifest.Load(file).status());
-    }
-    return Report(
-        {{"tensors", manifest.files.size()}},
-        absl::StrCat("Verified ", manifest.files.size(), " tensors\n"));
+  if (paths.size() == 1 &&
+      (IsGoldenFolder(paths[0]) || Suite::IsIn(paths[0]))) {
+    NPUREF_ASSIGN_OR_RETURN(const int64_t tensors, VerifyGoldens(paths[0]));
+    return Report({{"tensors", tensors}},
+                  absl::StrCat("Verified ", tensors, " tensors\n"));
   }
   NPUREF_ASSIGN_OR_RETURN(
       const ModelReport report,

@@ -124,12 +124,4 @@ std::vector<std::string_view> CommonCaseKeys() {
           "poison", "comment", "$schema", "sweep",  "as",      "attrs"};
 }
 
-CastOptions ReadCastOptions(const JsonField& field) {
-  CastOptions options;
-  if (const JsonField round = field["round"])
-    options.rounding = round.Take(ParseRounding(round.Text()));
-  field["saturate"].Read(options.saturate);
-  return options;
-}
-
 }  // namespace npuref

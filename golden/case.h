@@ -85,9 +85,6 @@ struct Case {
 // The keys that a case of any operator may have.
 std::vector<std::string_view> CommonCaseKeys();
 
-// Reads "round" and "saturate".
-CastOptions ReadCastOptions(const JsonField& field);
-
 // What an operator gets in order to write its golden.
 struct GoldenJob {
   // Makes each input and, unless only some ranks are asked for, adds it to the

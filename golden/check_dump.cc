@@ -244,9 +244,10 @@ absl::StatusOr<Comparison> CheckDump(const std::string& path,
   NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
   if (file.kind() != "dump")
     return Invalid(path, ": it is ", file.kind(), ", not an operator's dump");
+  const DumpName name = DumpName::Of(path);
+  if (options.op.empty()) NPUREF_RETURN_IF_ERROR(name.CheckKnown(path));
   absl::StatusOr<Comparison> result =
-      Check(file, options.op.empty() ? DumpName::Of(path).type : options.op,
-            options, pool);
+      Check(file, options.op.empty() ? name.type : options.op, options, pool);
   return result.status().message().starts_with(path)
              ? std::move(result)
              : Within(path, std::move(result));

@@ -53,8 +53,10 @@ absl::StatusOr<std::vector<Dumped>> ListRun(const std::string& folder) {
   std::map<std::pair<uint64_t, std::string>, std::pair<DumpName, std::string>>
       in_order;
   for (const std::string& path : paths) {
+    if (IsFolder(path)) continue;
     const DumpName name = DumpName::Of(path);
-    if (!IsFolder(path) && (name.time > 0 || path.ends_with(".npy")))
+    NPUREF_RETURN_IF_ERROR(name.CheckKnown(path));
+    if (name.time > 0 || path.ends_with(".npy"))
       in_order[{name.time, NaturalKey(path)}] = {name, path};
   }
   std::map<std::string, int> runs;

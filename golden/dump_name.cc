@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/serialization/mapped_file.h"
 
@@ -32,10 +33,10 @@ std::string FullName(const std::filesystem::path& path) {
   for (const std::string_view line :
        absl::StrSplit(absl::StripPrefix(AsText(mapping->bytes), "\xEF\xBB\xBF"),
                       absl::ByAnyChar("\r\n"))) {
-    const std::pair<std::string_view, std::string_view> row =
-        absl::StrSplit(line, absl::MaxSplits(',', 1));
-    if (row.first == name)
-      return std::string(absl::StripAsciiWhitespace(row.second));
+    // No name of a dump has any of these, which spreadsheets may add.
+    const std::vector<std::string_view> cells =
+        absl::StrSplit(line, absl::ByAnyChar(",;\t\" "), absl::SkipEmpty());
+    if (cells.size() >= 2 && cells[0] == name) return std::string(cells[1]);
   }
   return name;
 }
@@ -47,9 +48,17 @@ bool IsGraphEngineMatMul(std::string_view type) {
       type, "MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 BatchMatMulV3");
 }
 
+absl::Status DumpName::CheckKnown(const std::string& path) const {
+  if (!shortened) return absl::OkStatus();
+  return Invalid(path,
+                 ": its name is shortened, and no mapping.csv beside it has a "
+                 "line for it");
+}
+
 DumpName DumpName::Of(const std::string& path) {
   std::vector<std::string> parts = absl::StrSplit(FullName(path), '.');
   DumpName name = {parts[0]};
+  name.shortened = parts.size() == 1 && IsNumber(parts[0]);
   if (parts.size() > 1 && parts.back() == "npy") parts.pop_back();
   for (const size_t from_end : {2, 3}) {
     const size_t at = parts.size() - from_end;

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
+
 namespace npuref {
 
 // What the name of a dump, or of a .npy taken from one, says:
@@ -14,6 +16,9 @@ struct DumpName {
   // Looks a shortened name up in the mapping.csv beside the file.
   static DumpName Of(const std::string& path);
 
+  // Fails if the name is a number that could not be looked up.
+  absl::Status CheckKnown(const std::string& path) const;
+
   std::string type;
   // TYPE.NAME: what is the same from one run to the next.
   std::string op;
@@ -21,6 +26,7 @@ struct DumpName {
   std::string tensor;
   // 0 if it has none.
   uint64_t time = 0;
+  bool shortened = false;
 };
 
 // Whether it is one of GraphEngine's names for a MatMul, batched or not.

@@ -39,7 +39,10 @@ bool IsDynamic(const Shape& shape) {
 
 // As numpy makes integers of a list.
 Json Truncated(Json values) {
-  if (values.is_number_float()) return std::trunc(values.get<double>());
+  if (values.is_number_float() && std::fabs(values.get<double>()) < 0x1p63) {
+    const auto whole = static_cast<int64_t>(values.get<double>());
+    return whole < 0 ? Json(whole) : Json(static_cast<uint64_t>(whole));
+  }
   if (values.is_array()) {
     for (Json& item : values) item = Truncated(std::move(item));
   }

@@ -19,8 +19,7 @@ namespace {
 
 // One element's bytes; for 4 bits, two elements'.
 std::string Filling(DataType type, std::optional<uint8_t> byte) {
-  std::string filling(std::max(Bits(type) / 8, 1),
-                      static_cast<char>(byte.value_or(0x5B)));
+  std::string filling(ItemSize(type), static_cast<char>(byte.value_or(0x5B)));
   if (!byte && IsFloat(type) && Bits(type) > 4) {
     const DefaultFloatMode float_mode;
     const float nan = NAN;

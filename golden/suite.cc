@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
@@ -40,8 +41,29 @@ absl::StatusOr<Suite> Suite::Read(const std::string& folder) {
     for (const auto& [output, file] : field["results"].Members())
       entry.results[output] = file_name(file);
   }
+  if (suite.cases.empty()) root["cases"].Fail("it lists no case");
   NPUREF_RETURN_IF_ERROR(root.status());
   return suite;
+}
+
+absl::StatusOr<int64_t> VerifyGoldens(const std::string& folder) {
+  std::vector<std::string> goldens = {folder};
+  if (Suite::IsIn(folder)) {
+    NPUREF_ASSIGN_OR_RETURN(const Suite suite, Suite::Read(folder));
+    goldens.clear();
+    for (const Suite::Entry& entry : suite.cases)
+      goldens.push_back(std::filesystem::path(folder) / entry.name);
+  }
+  int64_t tensors = 0;
+  for (const std::string& golden : goldens) {
+    NPUREF_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Read(golden));
+    for (const GoldenFile& file : manifest.files) {
+      if (!file.checksum.empty())
+        NPUREF_RETURN_IF_ERROR(manifest.Load(file).status());
+    }
+    tensors += std::ssize(manifest.files);
+  }
+  return tensors;
 }
 
 std::string Suite::Text() const {

@@ -1,6 +1,7 @@
 #ifndef NPUREF_GOLDEN_SUITE_H_
 #define NPUREF_GOLDEN_SUITE_H_
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -25,6 +26,10 @@ struct Suite {
 
   std::vector<Entry> cases;
 };
+
+// Checks the files of a golden, or of each in a suite, against their checksums.
+// Returns how many tensors there are.
+absl::StatusOr<int64_t> VerifyGoldens(const std::string& folder);
 
 }  // namespace npuref
 

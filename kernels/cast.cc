@@ -19,6 +19,8 @@
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 
 #include "hwy/highway.h"
+#include "npuref/kernels/common_casts-inl.h"
+#include "npuref/kernels/lanes-inl.h"
 #include "npuref/kernels/rounding-inl.h"
 #include "npuref/kernels/widening-inl.h"
 
@@ -28,80 +30,9 @@ namespace {
 
 constexpr int64_t kChunk = 256;
 
-// Chunks are whole multiples of this, and so of every pair of vectors.
-constexpr int64_t kGrain = 32;
-
-template <typename T>
-using Tag = hn::CappedTag<T, kGrain / 2>;
-
-int Width(DataType type) { return std::max(Bits(type) / 8, 1); }
-
-// A plan casts a tile's rows one by one, and the next tile goes on where they
-// end.
-template <typename From>
-HWY_INLINE void PrefetchNextRun(const void* src, int64_t count, int64_t i) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(src) +
-                                    (count + i) * sizeof(From)),
-      0, 2);
-}
-
-// Stores change(v) for each vector of `src`, which `dst` may equal if the lanes
-// are as wide. Lanes are widened before the change, and narrowed after it.
-template <typename From, typename Work, typename To, bool kFromMemory = false,
-          typename Change>
-HWY_INLINE void Map(const void* src, int64_t count, void* dst,
-                    const Change& change) {
-  const Tag<Work> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  const auto changed = [&](int64_t i) HWY_ATTR {
-    if constexpr (kFromMemory) PrefetchNextRun<From>(src, count, i);
-    const hn::Rebind<From, decltype(d)> from;
-    const auto loaded = hn::BitCast(
-        from, hn::LoadU(hn::Repartition<uint8_t, decltype(from)>(),
-                        static_cast<const uint8_t*>(src) + i * sizeof(From)));
-    if constexpr (sizeof(From) == sizeof(Work)) {
-      return change(d, loaded);
-    } else {
-      return change(d, hn::PromoteTo(d, loaded));
-    }
-  };
-  // On SVE the type of a vector does not say how many lanes it has.
-  const auto store = [&](int64_t i, auto v) HWY_ATTR {
-    const std::conditional_t<
-        (2 * sizeof(To) >= sizeof(Work)), hn::Repartition<uint8_t, Tag<Work>>,
-        hn::Repartition<uint8_t, hn::Rebind<To, Tag<Work>>>>
-        bytes;
-    hn::StoreU(hn::BitCast(bytes, v), bytes,
-               static_cast<uint8_t*>(dst) + i * sizeof(To));
-  };
-  for (int64_t i = 0; i < count;
-       i += 2 * sizeof(To) == sizeof(Work) ? 2 * kLanes : kLanes) {
-    if constexpr (sizeof(To) == sizeof(Work)) {
-      store(i, changed(i));
-    } else if constexpr (2 * sizeof(To) == sizeof(Work)) {
-      store(i, hn::OrderedTruncate2To(hn::Repartition<To, decltype(d)>(),
-                                      changed(i), changed(i + kLanes)));
-    } else {
-      store(i, hn::TruncateTo(hn::Rebind<To, decltype(d)>(), changed(i)));
-    }
-  }
-}
-
-template <typename T, typename Change>
-HWY_INLINE void Update(T* lanes, int64_t count, const Change& change) {
-  Map<T, T, T>(lanes, count, lanes, change);
-}
-
-template <typename From, typename To>
-void Resize(const void* src, int64_t count, void* dst) {
-  using Work = std::conditional_t<(sizeof(From) > sizeof(To)), From, To>;
-  Map<From, Work, To>(src, count, dst, [](auto, auto v) { return v; });
-}
-
 template <typename T>
 void Load(DataType type, const void* src, int64_t count, T* lanes) {
-  const int width = Width(type);
+  const int width = ItemSize(type);
   if (width == 1) return Resize<uint8_t, T>(src, count, lanes);
   if (width == 2) return Resize<uint16_t, T>(src, count, lanes);
   if (width == 4) return Resize<uint32_t, T>(src, count, lanes);
@@ -114,7 +45,7 @@ void Store(DataType type, T* lanes, int64_t count, void* dst) {
     Update(lanes, count,
            [](auto d, auto v) { return hn::And(v, hn::Set(d, 0xF)); });
   }
-  const int width = Width(type);
+  const int width = ItemSize(type);
   if (width == 1) return Resize<T, uint8_t>(lanes, count, dst);
   if (width == 2) return Resize<T, uint16_t>(lanes, count, dst);
   if (width == 4) return Resize<T, uint32_t>(lanes, count, dst);
@@ -267,111 +198,10 @@ void CastChunk(const Cast& cast, const void* src, int64_t count, void* dst) {
   StoreFloat32(cast, lanes, count, dst);
 }
 
-// Calls convert(quiet), where quiet(v) is QuietNan for float32 bits. That is
-// most of a simple cast's work, so a first try only watches for NaN.
-template <typename Convert>
-HWY_INLINE void QuietingNan(const Convert& convert) {
-  const Tag<uint32_t> d;
-  const hn::RebindToFloat<decltype(d)> f;
-  auto seen = hn::MaskFalse(f);
-  convert([&](auto v) HWY_ATTR {
-    seen = hn::Or(seen, hn::IsNaN(hn::BitCast(f, v)));
-    return v;
-  });
-  if (!hn::AllFalse(f, seen))
-    convert([&](auto v) HWY_ATTR { return QuietNan(d, v); });
-}
-
-void WidenBFloat16(const void* src, int64_t count, void* dst) {
-  QuietingNan([&](const auto& quiet) HWY_ATTR {
-    Map<uint16_t, uint32_t, uint32_t, true>(
-        src, count, dst,
-        [&](auto, auto v) HWY_ATTR { return quiet(hn::ShiftLeft<16>(v)); });
-  });
-}
-
-void RoundToBFloat16(const void* src, int64_t count, void* dst) {
-  QuietingNan([&](const auto& quiet) HWY_ATTR {
-    Map<uint32_t, uint32_t, uint16_t, true>(
-        src, count, dst, [&](auto d, auto v) HWY_ATTR {
-          v = quiet(v);
-          const auto odd = hn::And(hn::ShiftRight<16>(v), hn::Set(d, 1));
-          return hn::ShiftRight<16>(
-              hn::Add(hn::Add(v, odd), hn::Set(d, 0x7FFF)));
-        });
-  });
-}
-
-#if HWY_TARGET <= HWY_AVX2  // These have IEEE 754's float16 conversions.
-using Singles = hn::RebindToFloat<Tag<uint32_t>>;
-using Halves = hn::Rebind<hwy::float16_t, Singles>;
-
-void WidenFloat16(const uint8_t* src, int64_t count, uint8_t* dst) {
-  const Tag<uint32_t> d;
-  const hn::Repartition<uint8_t, Halves> in;
-  const hn::Repartition<uint8_t, Singles> out;
-  QuietingNan([&](const auto& quiet) HWY_ATTR {
-    for (int64_t grain = 0; grain < count; grain += kGrain) {
-      PrefetchNextRun<uint16_t>(src, count, grain);
-      NPUREF_UNROLL
-      for (int64_t i = grain; i < grain + kGrain; i += hn::MaxLanes(d)) {
-        const auto v = hn::BitCast(Halves(), hn::LoadU(in, src + 2 * i));
-        const auto wide = quiet(hn::BitCast(d, hn::PromoteTo(Singles(), v)));
-        hn::StoreU(hn::BitCast(out, wide), out, dst + 4 * i);
-      }
-    }
-  });
-}
-
-void RoundToFloat16(const uint8_t* src, int64_t count, uint8_t* dst) {
-  const Tag<uint32_t> d;
-  const hn::Repartition<uint8_t, Singles> in;
-  const hn::Repartition<uint8_t, Halves> out;
-  QuietingNan([&](const auto& quiet) HWY_ATTR {
-    for (int64_t line = 0; line < count; line += 16) {
-      PrefetchNextRun<float>(src, count, line);
-      NPUREF_UNROLL
-      for (int64_t i = line; i < line + 16; i += hn::MaxLanes(d)) {
-        const auto v = quiet(hn::BitCast(d, hn::LoadU(in, src + 4 * i)));
-        const auto narrow = hn::DemoteTo(Halves(), hn::BitCast(Singles(), v));
-        hn::StoreU(hn::BitCast(out, narrow), out, dst + 2 * i);
-      }
-    }
-  });
-}
-#endif
-
-// The casts that every weight and every MatMul goes through, each in one loop.
-// Returns false for any other. `count` is a multiple of kGrain.
-bool CastCommon(const Cast& cast, const uint8_t* src, int64_t count,
-                uint8_t* dst) {
-  const auto is = [&](DataType from, DataType to) {
-    return cast.from == from && cast.to == to;
-  };
-  const bool plain =
-      cast.options.rounding == Rounding::kRint && !cast.options.saturate;
-  if (is(DataType::kInt8, DataType::kInt16)) {
-    Resize<int8_t, int16_t>(src, count, dst);
-  } else if (is(DataType::kBFloat16, DataType::kFloat32)) {
-    WidenBFloat16(src, count, dst);
-  } else if (plain && is(DataType::kFloat32, DataType::kBFloat16)) {
-    RoundToBFloat16(src, count, dst);
-#if HWY_TARGET <= HWY_AVX2
-  } else if (is(DataType::kFloat16, DataType::kFloat32)) {
-    WidenFloat16(src, count, dst);
-  } else if (plain && is(DataType::kFloat32, DataType::kFloat16)) {
-    RoundToFloat16(src, count, dst);
-#endif
-  } else {
-    return false;
-  }
-  return true;
-}
-
 void CastAll(const Cast& cast, const std::byte* src, int64_t count,
              std::byte* dst) {
-  const int64_t from = Width(cast.from);
-  const int64_t to = Width(cast.to);
+  const int64_t from = ItemSize(cast.from);
+  const int64_t to = ItemSize(cast.to);
   const int64_t whole = count / kGrain * kGrain;
   if (!CastCommon(cast, reinterpret_cast<const uint8_t*>(src), whole,
                   reinterpret_cast<uint8_t*>(dst))) {
@@ -401,7 +231,7 @@ void CastElements(const Cast& cast, const std::byte* src, int64_t count,
                   std::byte* dst) {
   if (count == 0) return;
   if (cast.IsMove()) {
-    std::memcpy(dst, src, count * std::max(Bits(cast.to) / 8, 1));
+    std::memcpy(dst, src, count * ItemSize(cast.to));
   } else {
     HWY_DYNAMIC_DISPATCH(CastAll)(cast, src, count, dst);
   }

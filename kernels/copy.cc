@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "npuref/base/shape.h"
 #include "npuref/kernels/targets.h"
@@ -41,9 +42,19 @@ HWY_INLINE void StreamVectors(const uint8_t* src, int64_t size, uint8_t* dst) {
 template <int kSize, bool kStream>
 HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
                             uint8_t* dst) {
-  ForEachRun(tile, src, dst, [](const uint8_t* from, uint8_t* to) HWY_ATTR {
+  const auto copy = [](const uint8_t* from, uint8_t* to) HWY_ATTR {
     if constexpr (kStream) return StreamVectors(from, kSize, to);
     std::memcpy(to, from, kSize);
+  };
+  const Loop& runs = tile.loops[1];
+  int64_t ahead = runs.extent * runs.src;
+  // A dense tile is read in several passes, so the next is fetched in one. A
+  // small one is likely a stage.
+  if (!kStream || runs.src != tile.loops[2].extent * kSize || ahead <= 8192)
+    return ForEachRun(tile, src, dst, copy);
+  ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    Prefetch<1>(src, std::exchange(ahead, ahead + kSize));
+    copy(from, to);
   });
 }
 

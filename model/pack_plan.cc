@@ -174,6 +174,13 @@ absl::StatusOr<Placement> Place(const std::vector<ModelTensor>& tensors,
     if (strategy.parameters.empty())
       return Invalid(options.strategy[0],
                      ": it has no layouts, so it cuts no parameter");
+    const auto odd = std::ranges::find_if(
+        strategy.parameters,
+        [](const auto& parameter) { return !parameter.unknown.empty(); });
+    if (odd != strategy.parameters.end())
+      warnings.push_back(absl::StrCat(
+          "the layout of ", Quoted(odd->name),
+          " has keys that are ignored: ", odd->unknown.substr(0, 200)));
   } else if (!devices) {
     devices = 1;
     for (const ModelTensor& tensor : tensors) {

@@ -28,8 +28,7 @@ absl::StatusOr<std::string> OnlyWeights(const std::string& folder) {
                           ListFolder(folder));
   std::vector<std::string> files;
   for (const std::string& member : members) {
-    if (member.ends_with(".index.json") ||
-        fs::path(member).filename() == kUnifiedIndex)
+    if (member.ends_with(".index.json") || IsUnifiedIndex(member))
       return member;
     if (HoldsWeights(member)) files.push_back(member);
   }

@@ -228,8 +228,7 @@ bool IsDump(Bytes file) {
   if (length == 0 || length >> 32 != 0) return false;
   const std::string_view header = AsText(file.subspan(8));
   const int number = static_cast<uint8_t>(header[0]) >> 3;
-  const bool json =
-      absl::StripLeadingAsciiWhitespace(header).starts_with("{\"");
+  const bool json = absl::StripLeadingAsciiWhitespace(header).starts_with('{');
   return (!json && number >= kDumpVersion && number <= kMessage) ||
          header.starts_with(R"({"version": ")") ||
          header.starts_with(R"({"version":")");

@@ -11,8 +11,8 @@
 namespace npuref {
 
 void FileContents::Reserve(size_t count) {
-  arrays.reserve(count);
-  payloads.reserve(count);
+  ReserveMany(arrays, count);
+  ReserveMany(payloads, count);
 }
 
 void FileContents::Add(ArrayInfo info, Payload payload) {

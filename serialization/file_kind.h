@@ -45,12 +45,12 @@ struct FileContents {
   std::string path;
   // The only array that will be read, if that is known.
   std::string wanted;
-  // Whether an index names it as one of a model's files.
-  bool is_part = false;
+  // MindSpore's unified_safetensors gives each part the checksum of some rank.
+  bool ignores_crc = false;
   std::string_view kind;
   SharedBytes file;
-  // Other files that payloads lie in.
-  std::vector<std::shared_ptr<const FileContents>> parts;
+  // What else the payloads point into, such as other files.
+  std::vector<std::shared_ptr<const void>> owners;
   std::vector<ArrayInfo> arrays;
   std::vector<Payload> payloads;
   absl::flat_hash_map<std::string_view, size_t> index_of_name;

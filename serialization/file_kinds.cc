@@ -1,5 +1,6 @@
 #include "npuref/serialization/file_kinds.h"
 
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,7 @@ std::string Extensions() {
 
 const FileKind* Recognize(const std::string& path, Bytes file) {
   if (KindOfExtension(path) == &kRawKind) return &kRawKind;
+  if (IsUnifiedIndex(path)) return &kSafetensorsIndexKind;
   for (const FileKind* kind : kKinds) {
     if (kind->recognize(file)) return kind;
   }
@@ -35,6 +37,10 @@ const FileKind* Recognize(const std::string& path, Bytes file) {
 }
 
 }  // namespace
+
+bool IsUnifiedIndex(const std::string& path) {
+  return std::filesystem::path(path).filename() == "param_name_map.json";
+}
 
 const FileKind* KindOfExtension(std::string_view path) {
   for (const FileKind* kind : kKinds) {
@@ -84,14 +90,15 @@ absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
 namespace {
 
 absl::StatusOr<std::shared_ptr<const FileContents>> Fill(
-    const std::shared_ptr<FileContents>& contents, const ArrayHints& hints) {
+    const std::shared_ptr<FileContents>& contents, const ArrayHints& hints,
+    const FileKind* only = nullptr) {
   const std::string& path = contents->path;
   NPUREF_ASSIGN_OR_RETURN(contents->file, MapFile(path));
   NPUREF_ASSIGN_OR_RETURN(
       const FileKind* kind,
       Within(path, KindOfInput(path, contents->file.bytes)));
-  if (contents->is_part && kind != &kSafetensorsKind)
-    return Invalid(path, ": it is ", kind->name, ", not safetensors");
+  if (only != nullptr && kind != only)
+    return Invalid(path, ": it is ", kind->name, ", not ", only->name);
   contents->kind = kind->name;
   NPUREF_RETURN_IF_ERROR(Within(path, kind->read(hints, *contents)));
   NPUREF_RETURN_IF_ERROR(Within(path, contents->Index()));
@@ -108,10 +115,10 @@ absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
 }
 
 absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
-    const std::string& path) {
+    const std::string& path, bool ignores_crc) {
   return Fill(std::make_shared<FileContents>(
-                  FileContents{.path = path, .is_part = true}),
-              {});
+                  FileContents{.path = path, .ignores_crc = ignores_crc}),
+              {}, &kSafetensorsKind);
 }
 
 }  // namespace npuref

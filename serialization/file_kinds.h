@@ -14,8 +14,8 @@
 
 namespace npuref {
 
-// What MindSpore's unified_safetensors calls its index.
-inline constexpr std::string_view kUnifiedIndex = "param_name_map.json";
+// Whether it has the name that MindSpore's unified_safetensors gives its index.
+bool IsUnifiedIndex(const std::string& path);
 
 // Null for an extension that nothing is written with.
 const FileKind* KindOfExtension(std::string_view path);
@@ -36,7 +36,7 @@ absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
     const ArrayPath& path, const ArrayHints& hints);
 // The same for a .safetensors file that an index names.
 absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
-    const std::string& path);
+    const std::string& path, bool ignores_crc);
 
 }  // namespace npuref
 

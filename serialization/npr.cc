@@ -102,7 +102,7 @@ absl::Status ReadNpr(const ArrayHints& /*hints*/, FileContents& contents) {
   // No record is shorter than this.
   contents.Reserve(reader.index().size() / 16);
   const auto records = std::make_shared<std::vector<Bytes>>();
-  records->reserve(contents.arrays.capacity());
+  ReserveMany(*records, contents.arrays.capacity());
   NprTensor tensor;
   while (reader.Next(tensor)) {
     contents.Add(

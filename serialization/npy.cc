@@ -37,10 +37,8 @@ constexpr std::pair<DataType, std::string_view> kDescriptions[] = {
     {kUint32, "u4"},    {kUint16, "u2"},     {kUint8, "u1"},   {kBool, "b1"},
     {kComplex64, "c8"}, {kComplex128, "c16"}};
 
-// 4-bit elements are one to a byte, as ml_dtypes holds them.
-int ItemSize(DataType type) { return std::max(Bits(type) / 8, 1); }
-
 // Types that numpy lacks are saved as "V" and their size, as ml_dtypes does.
+// 4-bit elements are one to a byte.
 std::string Description(DataType type) {
   for (const auto& [known, text] : kDescriptions) {
     if (known == type) return std::string(text);

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -141,12 +144,41 @@ struct KnownHeader {
   ArrayInfo info;
   NpyData data;
 };
-using KnownHeaders = absl::flat_hash_map<std::pair<std::string, uint64_t>,
-                                         std::shared_ptr<const KnownHeader>>;
 
-absl::Status ReadMember(const Member& member, Bytes packed,
-                        const ArrayHints& hints, KnownHeaders& headers,
+// What the payloads need, which they share so as to be small.
+struct Archive {
+  struct Entry {
+    Member member;
+    const KnownHeader* header = nullptr;
+  };
+
+  // Finds a key without a copy of its text.
+  struct ByText : std::less<std::pair<std::string_view, uint64_t>> {
+    using is_transparent = void;
+  };
+
+  std::vector<Entry> entries;
+  // By the header's text and the member's size.
+  std::map<std::pair<std::string, uint64_t>, KnownHeader, ByText> headers;
+};
+
+absl::StatusOr<Buffer> DecodeMember(const Archive::Entry& entry, Bytes packed) {
+  const Member& member = entry.member;
+  NPUREF_ASSIGN_OR_RETURN(Buffer npy, Unzip(member, packed, member.size));
+  if (Crc32(npy.bytes()) != member.crc)
+    return absl::DataLossError(
+        "its data does not have its checksum: the file is damaged");
+  const NpyData& data = entry.header->data;
+  const Bytes items = npy.bytes().subspan(data.offset);
+  if (data.decode) return data.decode(items);
+  std::memmove(npy.data(), items.data(), items.size());
+  return npy;
+}
+
+absl::Status ReadMember(Archive::Entry& entry, Bytes packed,
+                        const ArrayHints& hints, Archive& archive,
                         FileContents& contents) {
+  const Member& member = entry.member;
   if (member.flags % 2 != 0) return Invalid("it is encrypted");
   if (member.method != 0 && member.method != kDeflated)
     return Invalid("zip method ", member.method,
@@ -171,35 +203,29 @@ absl::Status ReadMember(const Member& member, Bytes packed,
   const size_t header_size = Number(start, 6, 1) == 1
                                  ? 10 + Number(start, 8, 2)
                                  : 12 + Number(start, 8, 4);
-  std::shared_ptr<const KnownHeader>& header =
-      headers[{std::string(AsText(start).substr(0, header_size)), member.size}];
-  if (header == nullptr) {
+  const std::pair key(AsText(start).substr(0, header_size), member.size);
+  auto known = archive.headers.find(key);
+  if (known == archive.headers.end()) {
     KnownHeader parsed;
     NPUREF_ASSIGN_OR_RETURN(
         parsed.data, ReadNpyHeader(start, member.size, hints, parsed.info));
-    header = std::make_shared<const KnownHeader>(std::move(parsed));
+    known = archive.headers.emplace(key, std::move(parsed)).first;
   }
-  const auto decode = [=](Bytes bytes) -> absl::StatusOr<Buffer> {
-    NPUREF_ASSIGN_OR_RETURN(Buffer npy, Unzip(member, bytes, member.size));
-    if (Crc32(npy.bytes()) != member.crc)
-      return absl::DataLossError(
-          "its data does not have its checksum: the file is damaged");
-    const NpyData& data = header->data;
-    const Bytes items = npy.bytes().subspan(data.offset);
-    if (data.decode) return data.decode(items);
-    std::memmove(npy.data(), items.data(), items.size());
-    return npy;
-  };
-  contents.Add({std::string(absl::StripSuffix(member.name, ".npy")),
-                header->info.type, header->info.shape},
-               {packed, decode});
+  entry.header = &known->second;
+  contents.Add(
+      {std::string(absl::StripSuffix(member.name, ".npy")),
+       entry.header->info.type, entry.header->info.shape},
+      {packed, [&entry](Bytes bytes) { return DecodeMember(entry, bytes); }});
   return absl::OkStatus();
 }
 
 absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
   const Bytes file = contents.file.bytes;
   NPUREF_ASSIGN_OR_RETURN(Bytes directory, CentralDirectory(file));
-  std::vector<Member> members;
+  const auto archive = std::make_shared<Archive>();
+  contents.owners.push_back(archive);
+  std::vector<Archive::Entry>& entries = archive->entries;
+  ReserveMany(entries, directory.size() / 46);
   while (!directory.empty()) {
     NPUREF_ASSIGN_OR_RETURN(const Member member, TakeMember(directory));
     if (member.name == "data.pkl" || member.name.ends_with("/data.pkl"))
@@ -208,13 +234,15 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
           ".safetensors");
     const bool from_macos = member.name.starts_with("__MACOSX/") ||
                             member.name.ends_with(".DS_Store");
-    if (!member.name.ends_with('/') && !from_macos) members.push_back(member);
+    if (!member.name.ends_with('/') && !from_macos) entries.push_back({member});
   }
-  std::ranges::stable_sort(members, {}, &Member::offset);
-  contents.Reserve(members.size());
-  KnownHeaders headers;
+  const auto offset = [](const Archive::Entry& e) { return e.member.offset; };
+  if (!std::ranges::is_sorted(entries, {}, offset))
+    std::ranges::stable_sort(entries, {}, offset);
+  contents.Reserve(entries.size());
   uint64_t end = 0;
-  for (const Member& member : members) {
+  for (Archive::Entry& entry : entries) {
+    const Member& member = entry.member;
     const Bytes local = Part(file, member.offset, 30);
     const uint64_t start =
         member.offset + 30 + Number(local, 26, 2) + Number(local, 28, 2);
@@ -229,7 +257,7 @@ absl::Status ReadNpz(const ArrayHints& hints, FileContents& contents) {
       return InTensor(name,
                       Invalid("the zip's directory does not lead to its data"));
     NPUREF_RETURN_IF_ERROR(contents.FaultIn(
-        name, ReadMember(member, packed, hints, headers, contents)));
+        name, ReadMember(entry, packed, hints, *archive, contents)));
     end = start + packed.size();
   }
   contents.checksummed = true;

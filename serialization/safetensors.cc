@@ -98,8 +98,7 @@ bool HasCrc(const FileContents& contents, std::string_view stated) {
 // The checksum would be wrong for any other file, so it leaves the metadata.
 absl::Status CheckCrc(FileContents& contents) {
   const auto stated = contents.notes.metadata.extract("crc_num");
-  // unified_safetensors gives each part the checksum of some rank's file.
-  if (!stated || contents.is_part) return absl::OkStatus();
+  if (!stated || contents.ignores_crc) return absl::OkStatus();
   contents.checksummed = true;
   if (HasCrc(contents, stated.mapped())) return absl::OkStatus();
   return absl::DataLossError(
@@ -122,7 +121,7 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
   header.SortByData();
   NPUREF_RETURN_IF_ERROR(CheckRanges(header, data.size()));
   contents.arrays = std::move(header.arrays);
-  contents.payloads.reserve(header.extents.size());
+  contents.Reserve(header.extents.size());
   for (const auto& [begin, end] : header.extents)
     contents.payloads.push_back({data.subspan(begin, end - begin)});
   for (ArrayInfo& info : contents.arrays) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
@@ -189,7 +190,7 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(
   SafetensorsHeader header;
   std::optional<std::string> rest;
   if (text.size() <= kMaxJsonBytes) {
-    header.arrays.reserve(text.size() / 64);
+    ReserveMany(header.arrays, text.size() / 64);
     header.extents.reserve(text.size() / 64);
     rest = EntryScanner(text).Scan(header);
   }

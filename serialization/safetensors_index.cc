@@ -39,8 +39,12 @@ bool IsIndex(Bytes file) {
 absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
   NPUREF_ASSIGN_OR_RETURN(const JsonField root,
                           JsonField::Parse(AsText(contents.file.bytes)));
+  const bool unified = IsUnifiedIndex(contents.path);
+  // MindSpore also writes the map alone.
+  const JsonField map =
+      unified && !root["weight_map"] ? root : root["weight_map"];
   std::map<std::string, std::set<std::string>> names_by_file;
-  for (const auto& [name, field] : root["weight_map"].Members()) {
+  for (const auto& [name, field] : map.Members()) {
     if (!StaysInFolder(field.Text()))
       field.Fail(Quoted(field.Text()) + " is not a file beside the index");
     names_by_file[field.Text()].insert(name);
@@ -48,17 +52,18 @@ absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
   NPUREF_RETURN_IF_ERROR(root.status());
   const std::filesystem::path index = contents.path;
   std::error_code ignored;
-  if (index.filename() == kUnifiedIndex &&
+  if (unified &&
       std::filesystem::exists(index.parent_path() / kUnlisted, ignored))
     names_by_file.try_emplace(std::string(kUnlisted));
+  contents.checksummed = true;
   for (auto& [file, names] : names_by_file) {
     const std::string path = index.parent_path() / file;
     NPUREF_ASSIGN_OR_RETURN(const std::shared_ptr<const FileContents> part,
-                            ReadPart(path));
+                            ReadPart(path, unified));
     const bool unlisted = names.empty();
     for (size_t i = 0; i < part->arrays.size(); ++i) {
       const std::string& name = part->arrays[i].name;
-      if (unlisted ? !root["weight_map"][name] : names.erase(name) > 0)
+      if (unlisted ? !map[name] : names.erase(name) > 0)
         contents.Add(part->arrays[i], part->payloads[i]);
     }
     if (!names.empty())
@@ -66,7 +71,8 @@ absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
                                               ", where the index puts it"));
     contents.notes.metadata.insert(part->notes.metadata.begin(),
                                    part->notes.metadata.end());
-    contents.parts.push_back(part);
+    contents.checksummed &= part->checksummed;
+    contents.owners.push_back(part);
   }
   return absl::OkStatus();
 }

@@ -132,6 +132,14 @@ std::vector<std::string_view> TensorKeys(std::vector<std::string_view> more) {
   return more;
 }
 
+CastOptions ReadCastOptions(const JsonField& field) {
+  CastOptions options;
+  if (const JsonField round = field["round"])
+    options.rounding = round.Take(ParseRounding(round.Text()));
+  field["saturate"].Read(options.saturate);
+  return options;
+}
+
 Storage ReadStorage(const JsonField& field) {
   Storage storage;
   if (const JsonField format = field["format"]) {

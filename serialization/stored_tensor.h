@@ -51,7 +51,10 @@ absl::Status WriteTensor(std::string_view path, const TensorRef& tensor,
 const std::vector<std::string_view>& StorageKeys();
 Storage ReadStorage(const JsonField& field);
 
-// Those keys, "name", "dtype", "shape" and `more`.
+// The keys "round" and "saturate".
+CastOptions ReadCastOptions(const JsonField& field);
+
+// The storage keys, "name", "dtype", "shape" and `more`.
 std::vector<std::string_view> TensorKeys(std::vector<std::string_view> more);
 
 // The storage keys, with "dtype", "shape", "storage_shape" and "bytes".

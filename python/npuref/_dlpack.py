@@ -63,8 +63,11 @@ def _export(source: Any) -> tuple[object, _Tensor, bool]:
     """The capsule, its tensor, and whether that is read-only, which only DLPack 1 can say."""
     try:
         capsule = source.__dlpack__()
-    except BufferError:
-        capsule = source.__dlpack__(max_version=(1, 0))
+    except BufferError as refusal:
+        try:
+            capsule = source.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            raise refusal from None
         versioned = _Versioned.from_address(_pointer_of(capsule, b"dltensor_versioned"))
         return capsule, versioned.tensor, bool(versioned.flags & 1)
     return capsule, _Tensor.from_address(_pointer_of(capsule, b"dltensor")), False

@@ -70,6 +70,42 @@ TEST_F(CliTest, ConvertsThroughEachKindOfFileAndBack) {
             "int8");
 }
 
+TEST_F(CliTest, AMatMulsResultKeepsItsFormatInAContainer) {
+  Save("a.npy", TensorOf(kFloat16, {1, 1}, {3}));
+  EXPECT_EQ(
+      Shell("npuref matmul a.npy a.npy y.npr --out-format NZ && "
+            "npuref matmul a.npy a.npy y.npy && npuref compare y.npy y.npr"),
+      0)
+      << err_;
+}
+
+TEST_F(CliTest, NoFlagOrFileIsPassedOverInSilence) {
+  Save("a.npy", TensorOf(kFloat16, {1, 1}, {3}));
+  folder_.Write(
+      "case.json",
+      std::string(
+          R"({"op": "Cast", "sweep": {"N": [1, 2]}, "outputs": [{"name": "y"}],
+          "inputs": [{"name": "x", "dtype": "int8", "shape": ["$N"]}]})"));
+  ASSERT_EQ(Shell("npuref golden case.json g && npuref verify g"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("Verified 4 tensors"));
+  EXPECT_EQ(Shell("npuref compare g g --format NCHW"), 0);
+  EXPECT_THAT(err_, HasSubstr("not from the flags"));
+  for (
+      const auto& [line, message] :
+      {std::pair("npuref convert a.npy b.ckpt --to NZ --crc", "--crc is for"),
+       {"npuref convert a.npy b.npr --crc", "--crc is for"},
+       {"npuref compare g g --output y", "--output is for"},
+       {"npuref compare nothing g", "nothing: is not a folder"},
+       {"npuref golden case.json h --rank 0", "not cut over ranks"},
+       {"for f in g/*/input/x.bin; do echo >> $f; done; npuref verify g",
+        "x.bin"},
+       {R"(echo '{"npuref_suite": 1, "cases": []}' > g/suite.json; npuref compare g g)",
+        "lists no case"}}) {
+    EXPECT_EQ(Shell(line), 2) << line;
+    EXPECT_THAT(err_, HasSubstr(message));
+  }
+}
+
 TEST_F(CliTest, AnswersQuestionsAboutLayouts) {
   const std::string nz = " --format NZ --dtype fp16 --shape 100,50";
   EXPECT_EQ(Ask("npuref shape --from NCHW --to NC1HWC0 --dtype int8 --shape=")

@@ -96,7 +96,13 @@ TEST_F(DumpTest, AMatMulsTransposesComeFromItsShapesOrAreAskedFor) {
   const Tensor square = Any(kFloat16, {40, 40});
   const std::string open =
       Dump("123", {a.ref(), square.ref(), product(square, {}).ref()});
-  EXPECT_ERROR(CheckDump(open), "operator \"123\" is not");
+  EXPECT_ERROR(CheckDump(open), "no mapping.csv beside it has a line");
+  EXPECT_ERROR(CompareFolders(folder_ / "", folder_ / ""),
+               "123: its name is shortened");
+  EXPECT_ERROR(CheckDump(open, {.op = "Pool"}), "operator \"Pool\" is not");
+  folder_.Write("mapping.csv",
+                std::string("\"123\";\"MatMul.x.1.2.1700000000000000\";"));
+  EXPECT_ERROR(CheckDump(open), "the shapes fit both");
   folder_.Write("mapping.csv",
                 std::string("123,MatMul.long_name.1.2.1700000000000000\r\n"));
   EXPECT_ERROR(CheckDump(open), "the shapes fit both x1 @ x2 and x1 @ x2^T");

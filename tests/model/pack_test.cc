@@ -139,6 +139,15 @@ TEST_F(PackTest, AHeaderInAnotherStyleComesBackAsItWas) {
   ExpectUnpacksTo({folder_ / "one"}, "m.safetensors");
 }
 
+TEST_F(PackTest, WarnsOfAMisspeltKeyOfALayout) {
+  const ModelReport report =
+      PackModel(
+          {Save("m.safetensors", {{"w", kInt8, {4}}})}, folder_ / "out",
+          By(R"("w": {"dev_matrix": [2], "tensor_map": [0], "feild": 2})"))
+          .value();
+  EXPECT_THAT(report.warnings, ElementsAre(HasSubstr("ignored: {\"feild\"")));
+}
+
 TEST_F(PackTest, JoinedRanksAreNoLongerMarkedAsDeduplicated) {
   const ArrayInfo info = {"w", kInt8, {1}};
   const auto make = [](size_t) {

@@ -79,7 +79,7 @@ def test_operators_name_what_is_wrong():
         npuref.matmul(small((2, 3)), small((2, 3)))
     with pytest.raises(ValueError, match="b: .*logical shape"):
         npuref.matmul(small((2, 16)), npuref.Stored(small((1, 1, 16, 16)), "NZ"))
-    with pytest.raises(ValueError, match="needs a strategy"):
+    with pytest.raises(ValueError, match="need a strategy"):
         npuref.matmul(small((2, 2)), small((2, 2)), devices=4)
     with pytest.raises(MemoryError):
         npuref.matmul(small((1 << 23, 0)), small((0, 1 << 23)))

@@ -205,8 +205,11 @@ TEST_F(ContainersTest, AUnifiedModelHasUnlistedTensorsAndStaleChecksums) {
   EXPECT_EQ(file.arrays().size(), 2);
   ASSERT_OK(file.Read("scalar"));
   EXPECT_FALSE(file.checksummed());
-  EXPECT_EQ(
-      TensorFile::Open(folder_.Write("other.json", index))->arrays().size(), 1);
+  EXPECT_ERROR(TensorFile::Open(folder_.Write("other.json", index)), "damaged");
+  folder_.Write("param_name_map.json",
+                std::string(R"({"z": "part0.safetensors"})"));
+  EXPECT_EQ(TensorFile::Open(folder_ / "param_name_map.json")->arrays().size(),
+            2);
 }
 
 TEST_F(ContainersTest, OneMemberOfAnNpzIsReadWhateverTheOthersAre) {

@@ -110,9 +110,9 @@ TEST(FilesTest, ReadsSafetensorsInAnyOrderWithMetadataAndInt4) {
 
 TEST(FilesTest, ASafetensorsHeaderMayStartWithWhitespace) {
   const Folder folder;
-  for (const std::string space : {" ", "\n", "\t\r\n"}) {
+  for (const std::string space : {" {", "\n{\n", "\t\r\n{ "}) {
     const std::string header =
-        space + R"({"x":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})";
+        space + R"("x":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})";
     EXPECT_EQ(Values(folder.Write("x", Safetensors(header, "\x09"))), Reals{9});
   }
 }
