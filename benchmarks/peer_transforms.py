@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 import sys
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -119,7 +120,7 @@ def with_views(
 class OneDnn:
     """Its reorder primitive, through the C API."""
 
-    TYPES = {"float16": 1, "float32": 3, "int8": 5}  # noqa: RUF012
+    TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int8": 5, "pairs": 5}  # noqa: RUF012
 
     def __init__(self) -> None:
         self.lib = ctypes.CDLL(f"{sys.prefix}/lib/libdnnl.so")
@@ -137,23 +138,28 @@ class OneDnn:
         tag = "".join(chr((65 if axis in dict(inner) else 97) + axis) for axis in outer)
         tag += "".join(f"{size}{chr(97 + axis)}" for axis, size in inner)
         dims = list(work.shape)
-        # On AVX2 its own 16-bit reorders are a hundred times slower than those of byte pairs.
-        if work.dtype == "float16":
+        if dtype == "pairs":
             last = chr(97 + len(dims))
             tag = (
                 re.sub(r"(?=\d)", last.upper(), tag, count=1) + f"2{last}" if inner else tag + last
             )
-            dims, dtype = [*dims, 2], "int8"
+            dims.append(2)
         shape = (ctypes.c_int64 * 12)(*dims)
         function = "memory_desc_create_with_string_tag"
         return self.create(function, len(dims), shape, self.TYPES[dtype], tag.encode())
 
     def __call__(self, work: Workload, src: Array, dst: Array) -> Run:
+        """16 bits can move as any of three types. Their speeds differ a hundredfold, by CPU."""
+        types = ["pairs", "float16", "bfloat16"] if work.dtype == "float16" else [work.dtype]
+        runs = [self.reorder(work, dtype, src, dst) for dtype in types]
+        return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=3)))
+
+    def reorder(self, work: Workload, dtype: str, src: Array, dst: Array) -> Run:
         class Argument(ctypes.Structure):
             _fields_ = (("role", ctypes.c_int), ("memory", ctypes.c_void_p))
 
-        a = self.describe(work, work.src, work.dtype)
-        b = self.describe(work, work.dst, work.cast or work.dtype)
+        a = self.describe(work, work.src, dtype)
+        b = self.describe(work, work.dst, work.cast or dtype)
         plan = self.create("reorder_primitive_desc_create", a, self.engine, b, self.engine, None)
         reorder = self.create("primitive_create", plan)
         arguments = (Argument * 2)()

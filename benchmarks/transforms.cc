@@ -61,6 +61,7 @@ std::vector<Workload> Others() {
       {{"NHWC", "NC1HWC0"}, {16, 224, 224, 3}, kFloat16},
       {{"NC1HWC0", "NCHW"}, {16, 3, 224, 224}, kFloat16},
       {{"NCHW", "NHWC"}, {32, 3, 224, 224}, kFloat16},
+      {{"NCHW", "NHWC"}, {32, 256, 28, 28}, kFloat16},
       {{"NCHW", "FRACTAL_Z"}, {384, 256, 5, 5}, kFloat16},
       {{"NCHW", "FRACTAL_Z"}, {640, 640, 3, 3}, kInt8},
       {{"NCHW", "FRACTAL_Z"}, {256, 256, 3, 3}, kFloat32},

@@ -20,12 +20,13 @@ namespace {
 
 using D = hn::FixedTag<uint8_t, kMoveBytes>;
 
-template <typename CopyRun>
+// Only the shortest copies are worth the code of unrolling.
+template <int kUnroll = 1, typename CopyRun>
 HWY_INLINE void ForEachRun(const Tile& tile, const uint8_t* src, uint8_t* dst,
                            const CopyRun& copy) {
   const Loop runs = tile.loops[1];
   ForEachPlane(tile, src, dst, [&](const uint8_t* from, uint8_t* to) {
-#pragma clang loop unroll_count(2)
+#pragma clang loop unroll_count(kUnroll)
     for (int64_t i = 0; i < runs.extent; ++i) {
       copy(from + i * runs.src, to + i * runs.dst);
     }
@@ -51,8 +52,8 @@ HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
   // A dense tile is read in several passes, so the next is fetched in one. A
   // small one is likely a stage.
   if (!kStream || runs.src != tile.loops[2].extent * kSize || ahead <= 8192)
-    return ForEachRun(tile, src, dst, copy);
-  ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    return ForEachRun<2>(tile, src, dst, copy);
+  ForEachRun<2>(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
     Prefetch<1>(src, std::exchange(ahead, ahead + kSize));
     copy(from, to);
   });

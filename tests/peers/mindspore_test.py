@@ -50,8 +50,9 @@ def test_we_load_what_it_writes(tmp_path, weights, kind, crc):
 @pytest.mark.parametrize("kind", ["ckpt", "safetensors"])
 def test_it_loads_what_we_write(tmp_path, weights, kind):
     np.savez_compressed(tmp_path / "in.npz", **weights)
-    npuref("convert", tmp_path / "in.npz", tmp_path / f"ours.{kind}", "--crc")
-    loaded = load_ckpt(tmp_path / f"ours.{kind}", format=kind, crc_check=kind == "ckpt")
+    crc = ["--crc"] if kind == "ckpt" else []
+    npuref("convert", tmp_path / "in.npz", tmp_path / f"ours.{kind}", *crc)
+    loaded = load_ckpt(tmp_path / f"ours.{kind}", format=kind, crc_check=bool(crc))
     assert_same(loaded, weights)
 
 
