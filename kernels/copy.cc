@@ -48,12 +48,20 @@ HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
     std::memcpy(to, from, kSize);
   };
   const Loop& runs = tile.loops[1];
-  int64_t ahead = runs.extent * runs.src;
-  // A dense tile is read in several passes, so the next is fetched in one. A
-  // small one is likely a stage.
-  if (!kStream || runs.src != tile.loops[2].extent * kSize || ahead <= 8192)
+  if (!tile.cold || tile.loops[2].src != kSize)
     return ForEachRun<2>(tile, src, dst, copy);
-  ForEachRun<2>(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+  // The next tile goes on where each row of this one ends.
+  const int64_t row = tile.loops[2].extent * kSize;
+  if (runs.src != row) {
+    return ForEachRun(tile, src, dst,
+                      [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+                        Prefetch<1>(from, row);
+                        copy(from, to);
+                      });
+  }
+  // A dense tile is read in several passes, and the next is fetched in one.
+  int64_t ahead = runs.extent * row;
+  ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
     Prefetch<1>(src, std::exchange(ahead, ahead + kSize));
     copy(from, to);
   });

@@ -103,6 +103,7 @@ class Passes {
     if (step.dst_bits == 4 && !step.staged) return;
     if (Loads(step)) AddLoad(step);
     if (step.staged) AddStore(step);
+    move.cold = step.stream && !Loads(step);
     if (step.kernel != Kernel::kTranspose) return;
     Loop* inner = move.loops + step.src_order[0];
     std::rotate(move.loops + 1, inner, inner + 1);

@@ -79,11 +79,11 @@ HWY_INLINE void Prefetch(const uint8_t* place, int64_t ahead) {
 // prefetcher loses track of many rows within a page.
 class NextPlane {
  public:
-  // A large plane is worth its room in the cache only if the source is `cold`.
-  HWY_INLINE NextPlane(const Tile& tile, bool cold)
+  // A large plane is worth its room in the cache only if the source is cold.
+  HWY_INLINE explicit NextPlane(const Tile& tile)
       : size_(tile.loops[0].extent * tile.loops[0].src),
         wanted_(tile.loops[0].src == tile.loops[1].extent * tile.width &&
-                (cold ? tile.loops[0].src < 4096 : size_ <= 8192)) {}
+                (tile.cold ? tile.loops[0].src < 4096 : size_ <= 8192)) {}
 
   HWY_INLINE void Follow(const uint8_t* plane) {
     plane_ = plane;

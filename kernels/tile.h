@@ -25,6 +25,9 @@ struct Tile {
   int64_t pad;
   // Bytes in an element: 1, 2, 4, 8 or 16.
   int width;
+  // The source is too large for the cache, so what follows it is worth
+  // fetching.
+  bool cold = false;
 };
 
 // A tile of `count` contiguous bytes or nibbles.

@@ -32,13 +32,13 @@ class Transposer {
           AreStreamedColumns(tile.loops[0].extent + tile.pad, kWidth, pitch)) {
         if constexpr (kWidth == 4) {
           if (pitch == 64)
-            return Each<&Transposer::Streamed<2>>(tile, src, dst, true);
+            return Each<&Transposer::Streamed<2>>(tile, src, dst);
         }
-        return Each<&Transposer::Streamed<1>>(tile, src, dst, true);
+        return Each<&Transposer::Streamed<1>>(tile, src, dst);
       }
     }
-    if (tile.pad != 0) return Each<&Transposer::Padded>(tile, src, dst, stream);
-    Each<&Transposer::Dense>(tile, src, dst, stream);
+    if (tile.pad != 0) return Each<&Transposer::Padded>(tile, src, dst);
+    Each<&Transposer::Dense>(tile, src, dst);
   }
 
  private:
@@ -48,8 +48,8 @@ class Transposer {
   // Inlined into one function, the loops would spill each other's registers.
   template <auto kMovePlane>
   static HWY_NOINLINE void Each(const Tile& tile, const uint8_t* src,
-                                uint8_t* dst, bool cold) {
-    Transposer self(tile, cold);
+                                uint8_t* dst) {
+    Transposer self(tile);
     ForEachPlane(tile, src, dst,
                  [&](const uint8_t* from, uint8_t* to) HWY_ATTR NPUREF_INLINED {
                    self.next_plane_.Follow(from);
@@ -57,13 +57,13 @@ class Transposer {
                  });
   }
 
-  HWY_INLINE Transposer(const Tile& tile, bool cold)
+  HWY_INLINE explicit Transposer(const Tile& tile)
       : rows_(tile.loops[0].extent),
         height_(rows_ + tile.pad),
         columns_(tile.loops[1].extent),
         row_pitch_(tile.loops[0].src),
         column_pitch_(tile.loops[1].dst),
-        next_plane_(tile, cold) {}
+        next_plane_(tile) {}
 
   // Calls move(column, first) for squares that cover the columns. Those of a
   // square before `first` are done already.

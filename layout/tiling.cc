@@ -95,9 +95,10 @@ int Tiling::NextToGrow() const {
   const Span src = SpanOf(&Loop::src, step_.src_bits);
   const Span dst = SpanOf(&Loop::dst, step_.dst_bits);
   // Tiles follow each other in the source's order, where long reads pay most.
-  // Writes that alias are the exception.
-  const bool src_is_short =
-      WritesAlias() ? 4 * src.bits < dst.bits : src.bits < 4 * dst.bits;
+  // Writes that alias or split lines are the exception.
+  const bool src_is_short = WritesAlias() || StreamsSplitLines()
+                                ? 4 * src.bits < dst.bits
+                                : src.bits < 4 * dst.bits;
   if (src.loop >= 0 && (dst.loop < 0 || src_is_short)) return src.loop;
   if (dst.loop >= 0) return dst.loop;
   for (int i = 0; i < loops_.size(); ++i) {
@@ -124,6 +125,14 @@ bool Tiling::WritesAlias() const {
   return step_.kernel == Kernel::kTranspose &&
          loops_[src_inner_].extent > kWays &&
          loops_[src_inner_].dst % kWayBits == 0;
+}
+
+// Whether a streamed copy's pieces end within lines, which it must read first.
+bool Tiling::StreamsSplitLines() const {
+  return step_.stream && step_.kernel == Kernel::kCopy &&
+         std::any_of(loops_.begin() + 1, loops_.end(), [](const Loop& loop) {
+           return loop.dst % (kLineBits / 2) != 0;
+         });
 }
 
 // Whether a copy reads half lines from rows that meet in the L2 cache's sets.

@@ -52,6 +52,7 @@ class Tiling {
   int NextToGrow() const;
   bool IsPlainTranspose() const;
   bool IsWideTranspose() const;
+  bool StreamsSplitLines() const;
   bool ReadsAlias() const;
   int64_t MostBytes() const;
 

@@ -14,7 +14,8 @@ NPUREF_SUITE_ON_EVERY_TARGET(TileTest);
 
 // Runs are mostly those of the storage formats, with or without padding.
 Tile AnyTile(Random& random, bool transposed) {
-  Tile tile = {.width = random.Pick({1, 2, 2, 4, 4, 8})};
+  Tile tile = {.width = random.Pick({1, 2, 2, 4, 4, 8}),
+               .cold = random.OneIn(2)};
   const int64_t width = tile.width;
   const int64_t height =
       random.Pick<int64_t>({32 / width, 64 / width, random.Between(1, 300)});
@@ -32,6 +33,11 @@ Tile AnyTile(Random& random, bool transposed) {
     *loop = {random.Between(1, 2), src + gap(), dst + gap()};
     src = loop->extent * loop->src;
     dst = loop->extent * loop->dst;
+  }
+  // As between ND and a fractal format: the third loop goes along each row.
+  if (!transposed && random.OneIn(3)) {
+    tile.loops[2].src = kept * width;
+    tile.loops[1].src = tile.loops[2].extent * kept * width + gap();
   }
   return tile;
 }

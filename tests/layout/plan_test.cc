@@ -237,6 +237,7 @@ TEST_P(PlanTest, StreamsLargeOutputsPastTheCache) {
   Check({kFloat32, {2, 3, 401, 401}, {"NCHW", "NCHW"}},
         {kFloat32, {2, 3, 401, 401}, {"NC1HWC0", "NCHW"}});
   CheckBothWays(kFloat64, {2, 300, 47, 47}, {"NCHW", "NCHW"}, {"NHWC", "NCHW"});
+  CheckBothWays(kFloat32, {1700, 1603}, {"ND"}, {"FRACTAL_NZ", "ND"});
 }
 
 TEST(PlanShapeTest, AStagedTileFitsItsStageAtAnySize) {
