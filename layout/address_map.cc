@@ -136,6 +136,11 @@ absl::Status AddressMap::Bind(const Formula& formula,
   if (count > kMaxElements) {
     return Invalid("the storage would exceed the limit of 2^48 elements");
   }
+  // A quotient or a remainder can be small when its operand is not.
+  for (const Node& node : nodes) {
+    if (node.extent > kMaxElements)
+      return Invalid("a term would exceed the limit of 2^48 values");
+  }
   if (ElementCount(storage_shape) == 0) return absl::OkStatus();
   for (const int axis : axes) {
     if (!AddDigits(*this, axis)) return Invalid("the formula is too long");

@@ -126,6 +126,10 @@ TEST(FormatTest, NamesTheFaultInAFormula) {
   EXPECT_ERROR(make("N, C/E, H, W"), "a number, C0 or H0");
   EXPECT_ERROR(make(std::string(100000, '(')), "nested");
   EXPECT_ERROR(make("N, C%16777216, H%16777216, W%16777216"), "2^48");
+  for (const char* part : {"%2", "/16777216/16777216"}) {
+    EXPECT_ERROR(make(std::string("N, C, H, W, (CCCCCCCCCCCCC)") + part),
+                 "a term would exceed the limit of 2^48");
+  }
   EXPECT_ERROR(make("nChw16x"), "unknown format");
 }
 
