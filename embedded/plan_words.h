@@ -43,13 +43,14 @@ void ForEachField(Step& step, const Visit& visit) {
   int walks = step.walks.size();
   each(step.kernel, step.src_bits, step.dst_bits, step.src_offset,
        step.dst_offset, step.pad, step.cast_first, step.staged, step.diagonal,
-       step.stream, step.tiles_per_task, step.clear, walks);
+       step.stream, step.lookahead, step.tiles_per_task, step.clear, walks);
   for (int i = 0; i < kTileLoops; ++i)
     each(step.tile[i].extent, step.tile[i].src, step.tile[i].dst,
          step.src_order[i]);
   while (step.walks.size() < walks) step.walks.push_back({});
   for (Step::Walk& walk : step.walks)
-    each(walk.loop.extent, walk.loop.src, walk.loop.dst, walk.cuts, walk.last);
+    each(walk.loop.extent, walk.loop.src, walk.loop.dst, walk.cuts, walk.last,
+         walk.fetch);
 }
 
 }  // namespace npuref

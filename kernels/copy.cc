@@ -47,24 +47,23 @@ HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
     if constexpr (kStream) return StreamVectors(from, kSize, to);
     std::memcpy(to, from, kSize);
   };
-  const Loop& runs = tile.loops[1];
-  if (!tile.cold || tile.loops[2].src != kSize)
-    return ForEachRun<2>(tile, src, dst, copy);
-  // The next tile goes on where each row of this one ends.
-  const int64_t row = tile.loops[2].extent * kSize;
-  if (runs.src != row) {
-    return ForEachRun(tile, src, dst,
-                      [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
-                        Prefetch<1>(from, row);
-                        copy(from, to);
-                      });
+  const bool has_rows = tile.cold && tile.loops[2].src == kSize;
+  if (tile.upcoming != 0) {
+    uintptr_t next = tile.upcoming;
+    ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+      FetchLine(std::exchange(next, next + kSize));
+      copy(from, to);
+    });
+  } else if (has_rows) {
+    // The next tile goes on where each row of this one ends.
+    const int64_t row = tile.loops[2].extent * kSize;
+    ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
+      Prefetch<1>(from, row);
+      copy(from, to);
+    });
+  } else {
+    ForEachRun<2>(tile, src, dst, copy);
   }
-  // A dense tile is read in several passes, and the next is fetched in one.
-  int64_t ahead = runs.extent * row;
-  ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
-    Prefetch<1>(src, std::exchange(ahead, ahead + kSize));
-    copy(from, to);
-  });
 }
 
 // A part of a cache line is slow to stream, so the two ends are stored.

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "hwy/highway.h"
+#include "npuref/kernels/cache.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace npuref::HWY_NAMESPACE {
@@ -26,10 +27,7 @@ using Tag = hn::CappedTag<T, kGrain / 2>;
 // end.
 template <typename From>
 HWY_INLINE void PrefetchNextRun(const void* src, int64_t count, int64_t i) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(src) +
-                                    (count + i) * sizeof(From)),
-      0, 2);
+  FetchLine(reinterpret_cast<uintptr_t>(src) + (count + i) * sizeof(From));
 }
 
 // Stores change(v) for each vector of `src`, which `dst` may equal if the lanes

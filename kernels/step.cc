@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "npuref/base/float_mode.h"
+#include "npuref/kernels/cache.h"
 #include "npuref/kernels/nibbles.h"
 
 namespace npuref {
@@ -17,7 +18,10 @@ using Extents = std::array<int64_t, kTileLoops>;
 class Cursor {
  public:
   Cursor(const Step& step, int64_t tile)
-      : src(step.src_offset), dst(step.dst_offset), step_(step) {
+      : src(step.src_offset),
+        dst(step.dst_offset),
+        fetch(src + step.lookahead),
+        step_(step) {
     for (int i = 0; i < kTileLoops; ++i) extents[i] = step.tile[i].extent;
     for (int i = 0; i < step.walks.size(); ++i) {
       const int64_t count = step.walks[i].loop.extent;
@@ -37,6 +41,7 @@ class Cursor {
 
   int64_t src;
   int64_t dst;
+  int64_t fetch;
   Extents extents = {};
   // Set when `extents` changes.
   bool reshaped = false;
@@ -47,6 +52,7 @@ class Cursor {
     index_[i] += steps;
     src += steps * walk.loop.src;
     dst += steps * walk.loop.dst;
+    fetch += steps * walk.fetch;
     if (walk.cuts < 0) return;
     const bool last = index_[i] + 1 == walk.loop.extent;
     const int64_t extent = last ? walk.last : step_.tile[walk.cuts].extent;
@@ -162,8 +168,13 @@ class TileRunner {
 
   void Reshape(const Extents& extents) { passes_ = Passes(step_, extents); }
 
+  // The next tile fetches the source from this offset on.
+  void FetchFrom(int64_t at) {
+    passes_.move.upcoming = reinterpret_cast<uintptr_t>(src_.data()) + at / 8;
+  }
+
   // Moves the tile at these offsets.
-  void Run(int64_t from, int64_t to) const {
+  void Run(int64_t from, int64_t to) {
     if (step_.kernel == Kernel::kZero) return Zero(to);
     if (step_.dst_bits == 4 && !step_.staged)
       return CopyNibbles(passes_.move, src_.data(), from / 4, dst_, to / 4);
@@ -183,11 +194,22 @@ class TileRunner {
     });
   }
 
-  Bytes Load(int64_t at) const {
+  // The move fetches as many bytes as a cast leaves it, and this the others.
+  // Memory then has work during both.
+  void FetchSurplus(int64_t elements) {
+    const int64_t surplus = elements * (step_.src_bits - step_.dst_bits) / 8;
+    if (surplus <= 0) return;
+    for (int64_t i = 0; i < surplus; i += kLine)
+      FetchLine(passes_.move.upcoming + i);
+    passes_.move.upcoming += surplus;
+  }
+
+  Bytes Load(int64_t at) {
     const Tile& runs = passes_.load;
     std::byte* stage = scratch_.stage[1];
     if (step_.cast_first) {
       ForEachRunOffset(runs, [&](int64_t from, int64_t to) {
+        if (step_.lookahead != 0) FetchSurplus(runs.loops[0].extent);
         CastElements(cast_, src_.data() + at / 8 + from, runs.loops[0].extent,
                      stage + to);
       });
@@ -248,6 +270,7 @@ void RunStep(const Step& step, const Cast& cast, int64_t begin, int64_t end,
     if (step.clear != 0) ZeroBits(dst, at.dst, step.clear);
     for (int64_t tile = 0; tile < step.tiles_per_task; ++tile) {
       if (std::exchange(at.reshaped, false)) runner.Reshape(at.extents);
+      if (step.lookahead != 0) runner.FetchFrom(at.fetch);
       runner.Run(at.src, at.dst);
       at.Advance();
     }

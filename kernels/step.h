@@ -34,6 +34,8 @@ struct Step {
     Loop loop;
     int cuts = -1;
     int64_t last = 0;
+    // The stride of the place that a lookahead fetches.
+    int64_t fetch = 0;
   };
 
   Kernel kernel = Kernel::kCopy;
@@ -61,6 +63,8 @@ struct Step {
   bool diagonal = false;
   // The output is too large for the cache, and is written past it.
   bool stream = false;
+  // If not 0, the source is fetched in order of address, from this far ahead.
+  int64_t lookahead = 0;
 
   // A task is this many tiles. If `clear` is not 0, each task starts by zeroing
   // that many bits from its first tile on.

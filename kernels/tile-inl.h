@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "hwy/highway.h"
+#include "npuref/kernels/cache.h"
 #include "npuref/kernels/targets.h"
 #include "npuref/kernels/tile.h"
 
@@ -18,8 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace npuref::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Moving data is bound by memory, and the shortest run of a storage format is
-// 32 bytes, so wider vectors would gain nothing.
+// The shortest run of a storage format is 32 bytes, and wider vectors gain a
+// few percent at most.
 inline constexpr int kMoveBytes = HWY_MIN(HWY_MAX_BYTES, 32);
 
 // Calls visit(src, dst) for each step of the tile's outer two loops.
@@ -63,45 +64,41 @@ class Ladder {
   const int64_t triple_;
 };
 
-inline constexpr int64_t kLine = 64;
-
 // Asks for kBytes that lie `ahead` of a place, perhaps outside its buffer.
 template <int kBytes>
 HWY_INLINE void Prefetch(const uint8_t* place, int64_t ahead) {
   const uintptr_t first = reinterpret_cast<uintptr_t>(place) + ahead;
   NPUREF_UNROLL
-  for (int i = 0; i < kBytes; i += kLine)
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i), 0, 2);
+  for (int i = 0; i < kBytes; i += kLine) FetchLine(first + i);
 }
 
-// Fetches, piece by piece, what follows a dense plane of a transpose. Tiles go
-// in the source's order, so it is needed soon, and the processor's own
+// Fetches, piece by piece, what a transpose needs next: the tile's `upcoming`
+// bytes, or else what follows a small dense plane. The processor's own
 // prefetcher loses track of many rows within a page.
 class NextPlane {
  public:
-  // A large plane is worth its room in the cache only if the source is cold.
   HWY_INLINE explicit NextPlane(const Tile& tile)
       : size_(tile.loops[0].extent * tile.loops[0].src),
-        wanted_(tile.loops[0].src == tile.loops[1].extent * tile.width &&
-                (tile.cold ? tile.loops[0].src < 4096 : size_ <= 8192)) {}
+        follows_(tile.upcoming == 0 && size_ <= 8192 &&
+                 tile.loops[0].src == tile.loops[1].extent * tile.width),
+        next_(tile.upcoming) {}
 
   HWY_INLINE void Follow(const uint8_t* plane) {
-    plane_ = plane;
-    ahead_ = size_;
+    if (follows_) next_ = reinterpret_cast<uintptr_t>(plane) + size_;
   }
 
   template <int kBytes>
   HWY_INLINE void Fetch() {
-    if (!wanted_) return;
-    Prefetch<kBytes>(plane_, ahead_);
-    ahead_ += kBytes;
+    if (next_ == 0) return;
+    NPUREF_UNROLL
+    for (int i = 0; i < kBytes; i += kLine) FetchLine(next_ + i);
+    next_ += kBytes;
   }
 
  private:
   const int64_t size_;
-  const bool wanted_;
-  const uint8_t* plane_ = nullptr;
-  int64_t ahead_ = 0;
+  const bool follows_;
+  uintptr_t next_;
 };
 
 // Whether each plane of the destination starts at a multiple of `bytes`.

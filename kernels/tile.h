@@ -25,9 +25,12 @@ struct Tile {
   int64_t pad;
   // Bytes in an element: 1, 2, 4, 8 or 16.
   int width;
-  // The source is too large for the cache, so what follows it is worth
-  // fetching.
+  // The source is too large for the cache, so what follows each of its rows is
+  // worth fetching.
   bool cold = false;
+  // If not 0, the address of bytes that later tiles need. A kernel may fetch as
+  // many as it moves, in order. They need not lie within any buffer.
+  uintptr_t upcoming = 0;
 };
 
 // A tile of `count` contiguous bytes or nibbles.

@@ -47,7 +47,10 @@ std::string StepText(const Step& step) {
     absl::StrAppend(&text, ", into zeroed slabs of ", Amount(step.clear));
   absl::StrAppend(&text, step.diagonal ? ", as diagonals" : "",
                   step.staged ? ", staged" : "",
-                  step.stream ? ", streamed" : "", "\n    tile:");
+                  step.stream ? ", streamed" : "");
+  if (step.lookahead != 0)
+    absl::StrAppend(&text, ", fetched ", Amount(step.lookahead), " ahead");
+  text += "\n    tile:";
   for (int i = 0; i < kTileLoops; ++i) {
     if (i == 0 || step.tile[i].extent > 1) text += LoopText(step, step.tile[i]);
   }

@@ -12,6 +12,9 @@ namespace {
 // An output of this size would push its own input out of the cache.
 constexpr int64_t kStreamBytes = 10 << 20;
 
+// Two bands of this size, the one in use and the next, fit an L2 cache.
+constexpr int64_t kMostBandBytes = 256 << 10;
+
 class Scheduler {
  public:
   Scheduler(const Box& box, const Cast& cast) : moves_(cast.IsMove()) {
@@ -45,6 +48,7 @@ class Scheduler {
     const Tiling tiling(step_, loops_, src_inner_, moves_);
     Emit(tiling);
     if (step_.kernel != Kernel::kZero) ChooseStages(tiling);
+    if (step_.stream) ChooseLookahead();
     step_.parallel = step_.dst_bits != 4 || TilesStartOnBytes();
     return step_;
   }
@@ -174,10 +178,37 @@ class Scheduler {
     if (tiling.TransposesDirectly()) return;
     const bool copies = step_.kernel == Kernel::kCopy;
     const bool copies_nibbles = moves_ && copies && step_.pad == 0;
+    const bool streams_as_it_is =
+        copies ? RunsFillLines() : step_.cast_first && tiling.StreamsColumns();
     step_.staged = step_.diagonal || (!moves_ && !step_.cast_first) ||
                    (step_.dst_bits == 4 && !copies_nibbles) ||
-                   (step_.stream && !(copies && RunsFillLines())) ||
-                   tiling.WritesAlias();
+                   (step_.stream && !streams_as_it_is) || tiling.WritesAlias();
+  }
+
+  // Memory is fastest when it is read in order of address, and a tile reads
+  // many rows at once. A band is the least run of tiles that covers a piece of
+  // the source whole, so each band fetches the next, from start to end.
+  void ChooseLookahead() {
+    int64_t span = step_.src_bits;
+    int64_t volume = step_.src_bits;
+    for (const Loop& loop : step_.tile) {
+      span += (loop.extent - 1) * loop.src;
+      volume *= loop.extent;
+    }
+    for (Step::Walk& walk : step_.walks) walk.fetch = walk.loop.src;
+    for (Step::Walk& walk : step_.walks) {
+      const int64_t stride = walk.loop.src;
+      if (stride >= span) {
+        const bool is_dense = 4 * volume >= 3 * stride;
+        if (is_dense && stride <= 8 * kMostBandBytes) step_.lookahead = stride;
+        return;
+      }
+      walk.fetch = volume;
+      const int64_t size = walk.cuts < 0 ? 1 : step_.tile[walk.cuts].extent;
+      const int64_t extent = (walk.loop.extent - 1) * size + walk.last;
+      span += (extent - size) * (stride / size);
+      volume = volume / size * extent;
+    }
   }
 
   // Whether no two tiles of 4-bit elements can meet within a byte.

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "npuref/kernels/cache.h"
+
 namespace npuref {
 namespace {
 
-constexpr int64_t kLineBits = 64 * 8;
+constexpr int64_t kLineBits = kLine * 8;
 
 }  // namespace
 
@@ -44,11 +46,15 @@ Tiling::Tiling(const Step& step, const LoopNest& loops, int src_inner,
 
 bool Tiling::TransposesDirectly() const {
   if (!IsPlainTranspose() || WritesAlias()) return false;
+  return !step_.stream || StreamsColumns();
+}
+
+bool Tiling::StreamsColumns() const {
   const Loop& columns = loops_[src_inner_];
-  return !step_.stream ||
-         (columns.extent * step_.dst_bits >= kLineBits / 2 &&
-          AreStreamedColumns(Padded(0, loops_[0].extent), step_.dst_bits / 8,
-                             columns.dst / 8));
+  return step_.kernel == Kernel::kTranspose &&
+         columns.extent * step_.dst_bits >= kLineBits / 2 &&
+         AreStreamedColumns(Padded(0, loops_[0].extent), step_.dst_bits / 8,
+                            columns.dst / 8);
 }
 
 // Each tile costs about as much as moving a kilobyte more.
@@ -90,16 +96,22 @@ bool Tiling::MayGrow(int loop) const {
   return InTile(loop) || used < kTileLoops;
 }
 
+// Tiles follow each other in the source's order, where long reads pay most.
+// Writes that alias or split lines are the exception.
+bool Tiling::PrefersLongerReads(int64_t read_bits, int64_t write_bits) const {
+  if (WritesAlias() || StreamsSplitLines()) return 4 * read_bits < write_bits;
+  // Four lines in a row stream at full speed, and more only add source rows.
+  if (step_.stream && step_.kernel == Kernel::kCopy)
+    return write_bits >= 4 * kLineBits;
+  return read_bits < 4 * write_bits;
+}
+
 // The loop that lengthens the shorter of the two spans, else any that can grow.
 int Tiling::NextToGrow() const {
   const Span src = SpanOf(&Loop::src, step_.src_bits);
   const Span dst = SpanOf(&Loop::dst, step_.dst_bits);
-  // Tiles follow each other in the source's order, where long reads pay most.
-  // Writes that alias or split lines are the exception.
-  const bool src_is_short = WritesAlias() || StreamsSplitLines()
-                                ? 4 * src.bits < dst.bits
-                                : src.bits < 4 * dst.bits;
-  if (src.loop >= 0 && (dst.loop < 0 || src_is_short)) return src.loop;
+  if (src.loop >= 0 && (dst.loop < 0 || PrefersLongerReads(src.bits, dst.bits)))
+    return src.loop;
   if (dst.loop >= 0) return dst.loop;
   for (int i = 0; i < loops_.size(); ++i) {
     if (MayGrow(i)) return i;

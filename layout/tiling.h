@@ -31,6 +31,8 @@ class Tiling {
   // Whether this is a transpose that does best with no stage. Only then may the
   // tile be larger than one.
   bool TransposesDirectly() const;
+  // Whether this is a transpose whose columns the kernel can stream.
+  bool StreamsColumns() const;
   // Whether a transpose writes more half lines to one set of the L1 cache than
   // it has ways.
   bool WritesAlias() const;
@@ -49,6 +51,7 @@ class Tiling {
   int64_t Volume() const;
   Span SpanOf(int64_t Loop::* stride, int64_t bits) const;
   bool MayGrow(int loop) const;
+  bool PrefersLongerReads(int64_t read_bits, int64_t write_bits) const;
   int NextToGrow() const;
   bool IsPlainTranspose() const;
   bool IsWideTranspose() const;

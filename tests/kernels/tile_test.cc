@@ -23,6 +23,8 @@ Tile AnyTile(Random& random, bool transposed) {
   const int64_t runs = random.Between(1, 70);
   const auto gap = [&] { return random.Pick({0, 0, 0, 1, 16}) * width; };
   tile.pad = height - kept;
+  // Nothing is mapped there, and fetching must not mind.
+  tile.upcoming = random.OneIn(3) ? 64 : 0;
   tile.loops[0] = {kept, transposed ? runs * width + gap() : width, width};
   tile.loops[1] = {runs, transposed ? width : kept * width + gap(),
                    height * width + gap()};

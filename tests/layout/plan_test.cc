@@ -240,6 +240,32 @@ TEST_P(PlanTest, StreamsLargeOutputsPastTheCache) {
   CheckBothWays(kFloat32, {1700, 1603}, {"ND"}, {"FRACTAL_NZ", "ND"});
 }
 
+TEST_P(PlanTest, StreamsLargeOutputsOfACast) {
+  Check({kFloat32, {4, 33, 199, 203}, {"NCHW", "NCHW"}},
+        {kFloat16, {4, 33, 199, 203}, {"NC1HWC0", "NCHW"}});
+  Check({kInt8, {1, 3, 409, 411}, {"NCHW", "NCHW"}},
+        {kFloat32, {1, 3, 409, 411}, {"NC1HWC0", "NCHW"}});
+  Check({kFloat64, {1700, 1603}, {"ND"}},
+        {kFloat32, {1700, 1603}, {"FRACTAL_NZ", "ND"}});
+}
+
+TEST(PlanShapeTest, EachBandOfALargeSourceFetchesTheNextInOrder) {
+  const auto step_of = [](const Shape& shape) {
+    const Layout from = Layout::Make(kFloat16, shape, {"ND"}).value();
+    const Layout to = Layout::Make(kFloat16, shape, {"FRACTAL_NZ"}).value();
+    return Plan::Make(from, to).value().program().steps.front();
+  };
+  const Step step = step_of({4096, 8192});
+  ASSERT_EQ(step.walks.size(), 2);
+  const Step::Walk& along = step.walks[0];
+  const Step::Walk& down = step.walks[1];
+  EXPECT_EQ(step.lookahead, down.loop.src);
+  EXPECT_EQ(along.fetch * along.loop.extent, down.loop.src);
+  EXPECT_EQ(down.fetch, down.loop.src);
+  EXPECT_EQ(step_of({512, 512}).lookahead, 0) << "the cache holds it";
+  EXPECT_EQ(step_of({64, 1 << 20}).lookahead, 0) << "no cache holds a band";
+}
+
 TEST(PlanShapeTest, AStagedTileFitsItsStageAtAnySize) {
   Random random(6);
   int larger_than_a_stage = 0;
