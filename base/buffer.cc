@@ -5,8 +5,13 @@
 #include <algorithm>
 #include <memory>
 
+#include "absl/base/config.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace npuref {
 namespace {
@@ -37,16 +42,25 @@ void PreferHugePages(void* data, size_t size) {
 }
 
 absl::StatusOr<Buffer> Buffer::Allocate(int64_t size) {
-  const bool huge = size >= kHugePage;
-  void* data = nullptr;
-  if (size < 0 || posix_memalign(&data, huge ? kHugePage : 64,
-                                 std::max<int64_t>(size, 1)) != 0) {
+  // Aligned by hand: glibc's posix_memalign needs a larger hole than it leaves
+  // when freed, so with it the heap of a long job keeps growing.
+  const size_t alignment = size >= kHugePage ? kHugePage : 64;
+  const size_t reserved = static_cast<size_t>(size) + alignment;
+  void* block = size < 0 ? nullptr : std::malloc(reserved);
+  if (block == nullptr) {
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot allocate ", size, " bytes of memory"));
   }
+  void* data = block;
+  size_t space = reserved;
+  std::align(alignment, size, data, space);
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+  ASAN_POISON_MEMORY_REGION(block, reserved);
+  ASAN_UNPOISON_MEMORY_REGION(data, size);
+#endif
   PreferHugePages(data, size);
   Buffer buffer;
-  buffer.data_.reset(static_cast<std::byte*>(data));
+  buffer.data_ = {static_cast<std::byte*>(data), Free{block}};
   buffer.size_ = size;
   return buffer;
 }

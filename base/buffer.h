@@ -52,7 +52,8 @@ class Buffer {
 
  private:
   struct Free {
-    void operator()(std::byte* data) const { std::free(data); }
+    void operator()(std::byte* /*data*/) const { std::free(block); }
+    void* block;  // From malloc. The data starts within it.
   };
   std::unique_ptr<std::byte, Free> data_;
   size_t size_ = 0;

@@ -1,11 +1,13 @@
 // What the library allocates, seen by replacing the allocation functions.
 
-#include <malloc.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <set>
+#include <string>
+#include <vector>
 
+#include "npuref/base/buffer.h"
 #include "npuref/layout/conversion.h"
 #include "npuref/layout/plan.h"
 #include "npuref/ops/matmul.h"
@@ -16,9 +18,11 @@ std::atomic<int64_t> calls = 0;
 std::atomic<int64_t> buffer_bytes = 0;
 }  // namespace
 
+extern "C" void* __libc_malloc(size_t size);  // NOLINT
+
 void* operator new(size_t size) {
   ++calls;
-  if (void* memory = std::malloc(size)) return memory;
+  if (void* memory = __libc_malloc(size)) return memory;
   throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
@@ -26,12 +30,11 @@ void operator delete(void* memory, size_t /*size*/) noexcept {
   std::free(memory);
 }
 
-extern "C" int posix_memalign(void** memory, size_t alignment,
-                              size_t size) noexcept {  // NOLINT
+// Beside operator new, only Buffer calls this.
+extern "C" void* malloc(size_t size) noexcept {  // NOLINT
   ++calls;
   buffer_bytes += static_cast<int64_t>(size);
-  *memory = memalign(alignment, size);
-  return *memory == nullptr ? ENOMEM : 0;
+  return __libc_malloc(size);
 }
 
 namespace npuref {
@@ -58,6 +61,18 @@ TEST(MemoryTest, RunningAPlanAllocatesNothing) {
     EXPECT_EQ(calls, before);
     EXPECT_TRUE(ok);
   }
+}
+
+TEST(MemoryTest, AFreedBufferIsReusedAmongSmallLastingAllocations) {
+  std::set<const std::byte*> places;
+  std::vector<std::string> lasting;
+  for (int i = 0; i < 2000; ++i) {
+    const Buffer buffer = Buffer::Allocate(50'000).value();
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % 64, 0);
+    places.insert(buffer.data());
+    lasting.emplace_back(23 + i % 4 * 16, 'x');
+  }
+  EXPECT_LT(places.size(), 5);
 }
 
 TEST(MemoryTest, MatMulScratchStaysUnder64MiBWhateverTheShape) {
