@@ -55,5 +55,8 @@ npuref_binary(
 npuref_binary(
     name = "random_fill",
     srcs = ["random_fill.cc"],
-    deps = ["//golden"],
+    deps = [
+        "//golden",
+        "//layout",
+    ],
 )

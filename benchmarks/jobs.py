@@ -15,11 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 NPUREF = Path(__file__).parents[1] / "bazel-bin/cli/npuref"
+TARGET: list[str] = []  # The name after --target, if there is one.
 Job = Callable[[], object]
 
 
 def npuref(*words: object) -> None:
-    subprocess.run([NPUREF, *map(str, words), "--threads=1"], check=True, capture_output=True)
+    flags = ["--threads=1", *(f"--target={name}" for name in TARGET)]
+    subprocess.run([NPUREF, *map(str, words), *flags], check=True, capture_output=True)
 
 
 def best(*jobs: Job, rounds: int = 5, out: Path | None = None) -> list[float]:
@@ -138,7 +140,7 @@ def random_fill(_work: Path) -> None:
     rng = np.random.default_rng(1)
     ours = peer = float("inf")
     for _ in range(3):
-        ours = min(ours, float(subprocess.check_output([program, "4096", "11008"])))
+        ours = min(ours, float(subprocess.check_output([program, "4096", "11008", *TARGET])))
         (seconds,) = best(lambda: rng.uniform(-1, 1, (4096, 11008)).astype(np.float16), rounds=2)
         peer = min(peer, seconds)
     print(f"random float16 fill: {peer / ours:.1f} times numpy")
@@ -184,9 +186,13 @@ def main() -> None:
     jobs = {job.__name__: job for job in [*usual, growth]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", choices=[*jobs], help="by default all but growth")
+    parser.add_argument("--target", help="npuref's SIMD target; by default the best")
+    arguments = parser.parse_args()
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         parser.error("OPENBLAS_NUM_THREADS must be 1")
-    for job in [jobs[name] for name in parser.parse_args().jobs] or usual:
+    if arguments.target:
+        TARGET.append(arguments.target)
+    for job in [jobs[name] for name in arguments.jobs] or usual:
         with tempfile.TemporaryDirectory() as work:
             job(Path(work))
 

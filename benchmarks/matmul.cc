@@ -6,13 +6,11 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -201,17 +199,12 @@ void Register() {
 }  // namespace npuref
 
 int main(int argc, char** argv) {
-  // OpenBLAS reads these as it loads. Without the last two it picks its best
-  // kernel, unless npuref is held to AVX2: then so is OpenBLAS.
-  setenv("OPENBLAS_NUM_THREADS", "1", 1);
-  unsetenv("OPENBLAS_CORETYPE");
-  unsetenv("OPENBLAS_L2_SIZE");
-  if (std::count(argv, argv + argc, std::string_view("--target=AVX2")) != 0)
-    setenv("OPENBLAS_CORETYPE", "Haswell", 1);
+  // benchmarks/run also sets the threads and the kernel that OpenBLAS uses.
   const char* path = std::getenv("NPUREF_OPENBLAS");
-  void* library = dlopen(path == nullptr ? "libopenblas.so.0" : path, RTLD_NOW);
+  void* library = path == nullptr ? nullptr : dlopen(path, RTLD_NOW);
   if (library == nullptr) {
-    std::fprintf(stderr, "%s; use benchmarks/run matmul\n", dlerror());
+    std::fprintf(stderr, "%s; use benchmarks/run matmul\n",
+                 path == nullptr ? "NPUREF_OPENBLAS is not set" : dlerror());
     return 2;
   }
   npuref::sgemm =

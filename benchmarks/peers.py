@@ -1,14 +1,15 @@
 """npuref's transforms beside memcpy, numpy, PyTorch and oneDNN. Run by benchmarks/run.
 
-Prints a table, and draws it into the file that is its argument.
+Prints a table, and draws it as a chart.
 """
 
+import argparse
 import ctypes
 import math
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from peer_chart import draw
@@ -83,7 +84,18 @@ def speeds(work: Workload) -> dict[str, float]:
     return {name: times["memcpy"] / times[name] for name in ["npuref", *PEERS]}
 
 
+def print_leads(rows: list[dict[str, float]]) -> None:
+    for peer in PEERS:
+        leads = [row["npuref"] / row[peer] for row in rows]
+        print(f"over {peer}: geometric mean {geometric_mean(leads):.1f}, worst {min(leads):.2f}")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chart", nargs="?", type=Path, default=Path("peers.svg"))
+    parser.add_argument("--target", help="npuref's SIMD target; by default the best")
+    arguments = parser.parse_args()
+    npuref.run("info", target=arguments.target)  # The target holds for the whole process.
     names = ["npuref", *PEERS]
     print("| from, to | shape | type |", " | ".join(names), "|")
     print("|---" * (3 + len(names)) + "|")
@@ -92,12 +104,11 @@ def main() -> None:
         row = rows[" ".join(work.cells())] = speeds(work)
         cells = [*work.cells(), *(f"{row[name]:.2f}" for name in names)]
         print("|", " | ".join(cells), "|", flush=True)
-    means = {
-        name: math.exp(sum(math.log(row[name]) for row in rows.values()) / len(rows))
-        for name in names
-    }
+    means = {name: geometric_mean(row[name] for row in rows.values()) for name in names}
     print("| **geometric mean** | | |", " | ".join(f"**{means[n]:.2f}**" for n in names), "|")
-    Path(sys.argv[1]).write_text(draw(rows | {"geometric mean": means}))
+    # A cast is left out: oneDNN's is so slow on most CPUs that it would flatter npuref.
+    print_leads([rows[" ".join(work.cells())] for work in WORKLOADS if not work.cast])
+    arguments.chart.write_text(draw(rows | {"geometric mean": means}))
 
 
 if __name__ == "__main__":

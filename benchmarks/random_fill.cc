@@ -1,6 +1,6 @@
 // Prints the best of two times, in seconds, to allocate and fill a random
-// float16 matrix of the given rows and columns on one thread. jobs.py runs it
-// beside numpy.
+// float16 matrix of the given rows and columns on one thread. A third word
+// names the SIMD target. jobs.py runs it beside numpy.
 
 #include <algorithm>
 #include <chrono>
@@ -9,9 +9,11 @@
 #include <cstdlib>
 
 #include "npuref/golden/random_tensor.h"
+#include "npuref/layout/simd.h"
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc != 3 && argc != 4) return 2;
+  if (argc == 4 && !npuref::UseSimdTarget(argv[3]).ok()) return 2;
   const auto layout = npuref::Layout::Make(
       npuref::DataType::kFloat16, {std::atoll(argv[1]), std::atoll(argv[2])});
   double best = INFINITY;
