@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NPUREF = Path(__file__).parents[1] / "bazel-bin/cli/npuref"
-TARGET: list[str] = []  # The name after --target, if there is one.
+TARGET = os.environ.get("NPUREF_BENCHMARK_TARGET", "").split()  # One name, or none.
 Job = Callable[[], object]
 
 
@@ -186,13 +186,9 @@ def main() -> None:
     jobs = {job.__name__: job for job in [*usual, growth]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", choices=[*jobs], help="by default all but growth")
-    parser.add_argument("--target", help="npuref's SIMD target; by default the best")
-    arguments = parser.parse_args()
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         parser.error("OPENBLAS_NUM_THREADS must be 1")
-    if arguments.target:
-        TARGET.append(arguments.target)
-    for job in [jobs[name] for name in arguments.jobs] or usual:
+    for job in [jobs[name] for name in parser.parse_args().jobs] or usual:
         with tempfile.TemporaryDirectory() as work:
             job(Path(work))
 

@@ -6,6 +6,7 @@ Prints a table, and draws it as a chart.
 import argparse
 import ctypes
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -93,9 +94,9 @@ def print_leads(rows: list[dict[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chart", nargs="?", type=Path, default=Path("peers.svg"))
-    parser.add_argument("--target", help="npuref's SIMD target; by default the best")
     arguments = parser.parse_args()
-    npuref.run("info", target=arguments.target)  # The target holds for the whole process.
+    # The target holds for the whole process.
+    npuref.run("info", target=os.environ.get("NPUREF_BENCHMARK_TARGET"))
     names = ["npuref", *PEERS]
     print("| from, to | shape | type |", " | ".join(names), "|")
     print("|---" * (3 + len(names)) + "|")
