@@ -1,5 +1,6 @@
 """What goes wrong around the binary, and input past its limits. Run by .ci/run, after the build."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -56,8 +57,8 @@ def packed(tmp_path):
     return tmp_path
 
 
-def stopped_in_mid_write(folder):
-    process = start(folder, "pack large.safetensors out --format *=NZ")
+def stopped_in_mid_write(folder, **options):
+    process = start(folder, "pack large.safetensors out --format *=NZ", **options)
     staged = folder / "out/.npuref-partial/0"
     while not (staged.exists() and staged.stat().st_size > 1000):
         assert process.poll() is None
@@ -136,16 +137,24 @@ def test_a_second_run_into_a_folder_is_refused(tmp_path):
     os.close(lock)
 
 
+def read_to_end(screen):
+    """A terminal hands its bytes over late and in pieces. EIO follows the last of them."""
+    shown = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(screen, 4096):
+            shown += piece
+    os.close(screen)
+    return shown
+
+
 def test_a_long_job_shows_progress_on_a_terminal(packed):
     screen, terminal = os.openpty()
-    process = start(packed, "pack large.safetensors out --format *=NZ", stderr=terminal)
-    while not (packed / "out/.npuref-partial").exists():
-        assert process.poll() is None
-    process.send_signal(signal.SIGSTOP)
-    time.sleep(0.3)
+    process = stopped_in_mid_write(packed, stderr=terminal)
+    os.close(terminal)
+    time.sleep(0.3)  # Longer than the pause before the first line.
     process.send_signal(signal.SIGCONT)
+    shown = read_to_end(screen)
     finish(process)
-    shown = os.read(screen, 1 << 16)
     assert shown.startswith(b"\rpacking [")
     assert shown.endswith(b"\r\x1b[K")
 
