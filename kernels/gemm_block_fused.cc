@@ -1,9 +1,11 @@
 // The block-fused unit, in 32-bit lanes where those are provably exact, and by
 // Evaluate for any other tile.
 //
-// For each block, one pass over 16-bit exponents finds every output's largest.
+// For each block, one pass over 8-bit exponents finds every output's largest.
 // A second multiplies in float32, which is exact for up to 24 significant bits,
 // scales by a power of two, and lets the conversion to int32 truncate.
+
+#include <cstring>
 
 #include "npuref/kernels/dot.h"
 #include "npuref/kernels/gemm.h"
@@ -22,12 +24,11 @@ namespace {
 
 using F = hn::ScalableTag<float>;
 using I = hn::RebindToSigned<F>;
-using E = hn::Repartition<int16_t, F>;
+using U = hn::RebindToUnsigned<F>;
+using E = hn::Repartition<uint8_t, F>;
 using VF = hn::Vec<F>;
 using VI = hn::Vec<I>;
-
-// Stands for the exponent of zero: far below any sum of two real ones.
-constexpr int kNoExponent = -1000;
+using VU = hn::Vec<U>;
 
 // With operands and sums in these ranges of exponents, no scale or product can
 // leave float32's normal range.
@@ -37,28 +38,65 @@ constexpr int kSumReach = 96;
 // A block's integer sum is held as high * 2^kLowBits + low.
 constexpr int kLowBits = 12;
 
-// B's exponents are int16, and A's are doubled up into
-// 32 bits, which broadcast straight from memory.
-template <typename T>
-HWY_INLINE auto Exponents(const Precision& precision) {
-  return [lowest = precision.min_exponent](const float* from, int64_t count,
-                                           T* to) {
-    for (int64_t i = 0; i < count; ++i) {
-      const uint32_t size = hwy::BitCastScalar<uint32_t>(from[i]) << 1;
-      const int exponent =
-          size == 0 ? kNoExponent
-                    : std::max(static_cast<int>(size >> 24) - 127, lowest);
-      to[i] = static_cast<T>(static_cast<uint16_t>(exponent) * 0x10001U);
-    }
-  };
-}
+// Exponents are bytes, and a 32-bit word has those of four successive k of one
+// block. B's byte less A's, stopping at 0, is their product's exponent with the
+// bias of float32, or 0 if either is zero or lies past the end of the block.
+constexpr int kWordDepth = 4;
+constexpr uint8_t kZeroOfA = 255;
 
 void PrepareA(const Arithmetic& arithmetic, const GemmBlock& block) {
-  PrepareRows<int32_t>(block, Exponents<int32_t>(arithmetic.a));
+  // Blocks of whole words need no filling between them.
+  const int64_t unbroken =
+      arithmetic.unit.block % kWordDepth == 0 ? block.k : arithmetic.unit.block;
+  const int lowest = arithmetic.a.min_exponent + 127;
+  PrepareRows<int32_t>(
+      block, [&](const float* from, int64_t depth, int32_t* words) {
+        auto* to = reinterpret_cast<uint8_t*>(words);
+        for (int64_t begin = 0; begin < depth; begin += unbroken) {
+          const int64_t count = std::min(unbroken, depth - begin);
+          std::memset(to + RoundUp(count, kWordDepth) - kWordDepth, kZeroOfA,
+                      kWordDepth);
+          for (int64_t k = 0; k < count; ++k) {
+            const uint32_t size = hwy::BitCastScalar<uint32_t>(from[begin + k])
+                                  << 1;
+            const int exponent = std::max(static_cast<int>(size >> 24), lowest);
+            to[k] = size == 0 ? kZeroOfA : kOperandReach + 127 - exponent;
+          }
+          to += RoundUp(count, kWordDepth);
+        }
+      });
+}
+
+// B's bytes, in the low bits of their lanes.
+HWY_INLINE VU ExponentsOfB(const float* from, int lowest) {
+  const VU size = hn::ShiftLeft<1>(hn::BitCast(U(), hn::LoadU(F(), from)));
+  const VI exponent =
+      hn::Max(hn::BitCast(I(), hn::ShiftRight<24>(size)), hn::Set(I(), lowest));
+  return hn::IfThenZeroElse(
+      hn::Eq(size, hn::Zero(U())),
+      hn::Add(hn::BitCast(U(), exponent), hn::Set(U(), kOperandReach)));
 }
 
 void PrepareB(const Arithmetic& arithmetic, const GemmBlock& block) {
-  PreparePanels<int16_t>(block, Exponents<int16_t>(arithmetic.b));
+  const int lowest = arithmetic.b.min_exponent + 127;
+  PreparePanels<uint32_t>(block, [&](const float* from, int64_t /*count*/,
+                                     uint32_t* to) HWY_ATTR {
+    for (int64_t begin = 0; begin < block.k; begin += arithmetic.unit.block) {
+      const int64_t end = std::min(begin + arithmetic.unit.block, block.k);
+      for (int64_t first = begin; first < end; first += kWordDepth) {
+        const int64_t count = std::min<int64_t>(kWordDepth, end - first);
+        for (int64_t j = 0; j < kPanel; j += kFloatLanes, to += kFloatLanes) {
+          VU word = hn::Zero(U());
+#pragma clang loop unroll(disable)
+          for (int64_t k = first + count - 1; k >= first; --k) {
+            word = hn::Or(hn::ShiftLeft<8>(word),
+                          ExponentsOfB(from + k * kPanel + j, lowest));
+          }
+          hn::StoreU(word, U(), to);
+        }
+      }
+    }
+  });
 }
 
 bool FitsLanes(const Arithmetic& arithmetic) {
@@ -82,10 +120,8 @@ struct WideSum {
             hn::And(term, hn::Set(I(), (1 << kLowBits) - 1))};
   }
 
-  HWY_INLINE void Add(VI term) {
-    const WideSum parts = Of(term);
-    high = hn::Add(high, parts.high);
-    low = hn::Add(low, parts.low);
+  HWY_INLINE WideSum Plus(const WideSum& other) const {
+    return {hn::Add(high, other.high), hn::Add(low, other.low)};
   }
 
   HWY_INLINE VF Rounded(int result, Rounding rounding) const {
@@ -116,9 +152,9 @@ struct WideSum {
   VI low;
 };
 
-// Some rows by two vectors, which share one vector of exponents. A block takes
-// three passes over them. The state stays in memory, and each pass is a
-// function of its own, so that its loop has all the registers.
+// Some rows by two vectors. A block takes three passes over them. The state
+// stays in memory, and each pass is a function of its own, so that its loop has
+// all the registers.
 class Strip {
  public:
   Strip(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row,
@@ -130,7 +166,7 @@ class Strip {
         b_(reinterpret_cast<const float*>(block.b) + column * depth_ + offset),
         a_exponents_(Prepared<int32_t>(block.a_prepared, block.m).values +
                      row * depth_),
-        b_exponents_(Prepared<int16_t>(block.b_prepared, block.n).values +
+        b_exponents_(Prepared<uint32_t>(block.b_prepared, block.n).values +
                      column * depth_ + offset) {}
 
   template <int kRows>
@@ -143,15 +179,14 @@ class Strip {
     const int64_t run = int64_t{1} << (29 - unit_.align);
     for (int64_t begin = 0; begin < depth_; begin += unit_.block) {
       const int64_t end = std::min(begin + unit_.block, depth_);
-      Align<kRows>(begin, end);
-      for (int64_t k = begin; k < end; k += run) {
-        // Each part needs a second register for its scale.
-        constexpr int kHalf = kRows / 2;
-        const int64_t last = std::min(k + run, end);
-        if constexpr (kHalf > 0) AddProducts<kHalf>(0, k, last);
-        AddProducts<kRows - kHalf>(kHalf, k, last);
+      Align<kRows>(CeilDiv(end - begin, kWordDepth));
+      int64_t k = begin;
+      for (; k + run < end; k += run) {
+        SumProducts<kRows>(k, k + run);
+        Carry(kRows, k == begin);
       }
-      Round(kRows);
+      SumProducts<kRows>(k, end);
+      Round(kRows, k != begin);
     }
     ForEach<kRows>([&](int i, int j) {
       hn::StoreU(sums_[i][j], F(), out + i * pitch + j * kFloatLanes);
@@ -170,74 +205,106 @@ class Strip {
 
   // An exponent in the place where float32 has it.
   static HWY_INLINE VI Field(int exponent) {
-    return hn::Set(I(), exponent * (1 << 23));
+    return hn::BitCast(I(),
+                       hn::Set(U(), static_cast<uint32_t>(exponent) << 23));
   }
 
-  // Finds each output's scale for a block, and starts its total from its sum.
+  // Finds each output's scale for the next block, which has this many words.
   template <int kRows>
-  HWY_NOINLINE void Align(int64_t begin, int64_t end) {
-    hn::Vec<E> largest[kRows];
-    NPUREF_UNROLL
-    for (auto& row : largest) row = hn::Set(E(), -kSumReach);
-#pragma clang loop unroll_count(2)
-    for (int64_t k = begin; k < end; ++k) {
-      const auto b = hn::LoadU(E(), b_exponents_ + k * kPanel);
-      NPUREF_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        const VI a = RegisterTile<int32_t, kRows>::Broadcast(
-            a_exponents_[i * depth_ + k]);
-        largest[i] = hn::Max(largest[i], hn::Add(hn::BitCast(E(), a), b));
-      }
-    }
-    const VI top = Field(unit_.align + 127);
+  HWY_NOINLINE void Align(int64_t words) {
+    hn::Vec<E> largest[kRows][2];
+    ForEach<kRows>(
+        [&](int i, int j) { largest[i][j] = hn::Set(E(), 127 - kSumReach); });
+    const int32_t* a = a_exponents_;
+    const uint32_t* b = b_exponents_;
+    a_exponents_ += words;
+    b_exponents_ += words * kPanel;
+#pragma clang loop unroll(disable)
+    do {
+      ForEach<kRows>([&](int i, int j) {
+        const VI of_a = RegisterTile<int32_t, kRows>::Broadcast(a[i * depth_]);
+        const VU of_b = hn::LoadU(U(), b + j * kFloatLanes);
+        largest[i][j] = hn::Max(
+            largest[i][j],
+            hn::SaturatedSub(hn::BitCast(E(), of_b), hn::BitCast(E(), of_a)));
+      });
+      b += kPanel;
+    } while (++a != a_exponents_);
+    const VI top = Field(unit_.align + 2 * 127);
     ForEach<kRows>([&](int i, int j) {
-      const VI of_products =
-          hn::ShiftLeft<23>(j == 0 ? hn::PromoteLowerTo(I(), largest[i])
-                                   : hn::PromoteUpperTo(I(), largest[i]));
-      const VI of_sum = hn::Sub(
-          hn::And(hn::BitCast(I(), sums_[i][j]), Field(255)), Field(127));
-      scales_[i][j] =
-          hn::BitCast(F(), hn::Sub(top, hn::Max(of_products, of_sum)));
-      totals_[i][j] = WideSum::Of(
-          hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scales_[i][j])));
+      // The largest byte moves to the top of its word.
+      VU word = hn::BitCast(U(), largest[i][j]);
+      word = MaxBytes(word, hn::ShiftLeft<16>(word));
+      word = MaxBytes(word, hn::ShiftLeft<8>(word));
+      word = MaxBytes(hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j])), word);
+      const VI field =
+          hn::And(hn::BitCast(I(), hn::ShiftRight<1>(word)), Field(255));
+      scales_[i][j] = hn::BitCast(F(), hn::Sub(top, field));
     });
   }
 
-  template <int kRows>
-  HWY_NOINLINE void AddProducts(int first, int64_t begin, int64_t end) {
-    const float* a = a_ + first * a_pitch_;
-    VI parts[kRows][2];
-    ForEach<kRows>([&](int i, int j) { parts[i][j] = hn::Zero(I()); });
-#pragma clang loop unroll_count(2)
-    for (int64_t k = begin; k < end; ++k) {
-      ForEach<kRows>([&](int i, int j) {
-        const VF product =
-            hn::Mul(hn::Set(F(), a[i * a_pitch_ + k]),
-                    hn::LoadU(F(), b_ + k * kPanel + j * kFloatLanes));
-        const VF scaled = hn::Mul(product, scales_[first + i][j]);
-        parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), scaled));
-      });
-    }
-    ForEach<kRows>(
-        [&](int i, int j) { totals_[first + i][j].Add(parts[i][j]); });
+  static HWY_INLINE VU MaxBytes(VU a, VU b) {
+    return hn::BitCast(U(), hn::Max(hn::BitCast(E(), a), hn::BitCast(E(), b)));
   }
 
-  HWY_NOINLINE void Round(int rows) {
-    const auto round = [&](int result,
-                           Rounding rounding) HWY_ATTR NPUREF_INLINED {
+  template <int kRows>
+  HWY_NOINLINE void SumProducts(int64_t begin, int64_t end) {
+    VI parts[kRows][2];
+    ForEach<kRows>([&](int i, int j) { parts[i][j] = hn::Zero(I()); });
+    const int64_t pitch = a_pitch_;
+    const float* top = a_ + begin;
+    const float* bottom = kRows > 3 ? top + 3 * pitch : top;
+    const float* b = b_ + begin * kPanel;
+    const float* const last = a_ + end;
+    auto* scales = scales_;
+#pragma clang loop unroll(disable)
+    do {
+      // With 16 registers, the compiler would copy the scales to the stack.
+      if constexpr (kTileVectors == 2) asm("" : "+r"(scales));
+      // Otherwise it keeps a pointer for each row.
+      asm("" : "+r"(top), "+r"(bottom));
+      ForEach<kRows>([&](int i, int j) {
+        const float a = (i < 3 ? top : bottom)[i % 3 * pitch];
+        const VF product =
+            hn::Mul(hn::Set(F(), a), hn::LoadU(F(), b + j * kFloatLanes));
+        const VF scaled = hn::Mul(product, scales[i][j]);
+        parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), scaled));
+      });
+      ++bottom;
+      b += kPanel;
+    } while (++top != last);
+    ForEach<kRows>([&](int i, int j) { parts_[i][j] = parts[i][j]; });
+  }
+
+  // Makes room for the next part of a long block.
+  HWY_NOINLINE void Carry(int rows, bool first) {
+    for (int i = 0; i < rows; ++i) {
+      ForEach<1>([&](int /*row*/, int j) {
+        const WideSum part = WideSum::Of(parts_[i][j]);
+        carried_[i][j] = first ? part : carried_[i][j].Plus(part);
+      });
+    }
+  }
+
+  HWY_NOINLINE void Round(int rows, bool carries) {
+    const auto round = [&](int result, Rounding rounding,
+                           bool carried) HWY_ATTR NPUREF_INLINED {
       for (int i = 0; i < rows; ++i) {
         ForEach<1>([&](int /*row*/, int j) {
-          const VI inverse =
-              hn::Sub(Field(2 * 127), hn::BitCast(I(), scales_[i][j]));
-          sums_[i][j] = hn::Mul(totals_[i][j].Rounded(result, rounding),
+          const VF scale = scales_[i][j];
+          const VI sum = hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scale));
+          WideSum total = WideSum::Of(sum).Plus(WideSum::Of(parts_[i][j]));
+          if (carried) total = total.Plus(carried_[i][j]);
+          const VI inverse = hn::Sub(Field(2 * 127), hn::BitCast(I(), scale));
+          sums_[i][j] = hn::Mul(total.Rounded(result, rounding),
                                 hn::BitCast(F(), inverse));
         });
       }
     };
     // The measured devices, for which most of the steps fall away.
-    if (unit_.result == 23 && unit_.rounding == Rounding::kTrunc)
-      return round(23, Rounding::kTrunc);
-    round(unit_.result, unit_.rounding);
+    if (unit_.result == 23 && unit_.rounding == Rounding::kTrunc && !carries)
+      return round(23, Rounding::kTrunc, false);
+    round(unit_.result, unit_.rounding, carries);
   }
 
   const Unit unit_;
@@ -245,11 +312,12 @@ class Strip {
   const int64_t a_pitch_;
   const float* const a_;
   const float* const b_;
-  const int32_t* const a_exponents_;
-  const int16_t* const b_exponents_;
+  const int32_t* a_exponents_;
+  const uint32_t* b_exponents_;
   VF sums_[kGemmRows][2];
   VF scales_[kGemmRows][2];
-  WideSum totals_[kGemmRows][2];
+  VI parts_[kGemmRows][2];
+  WideSum carried_[kGemmRows][2];
 };
 
 HWY_NOINLINE bool SumsFit(const float* start, int64_t pitch, int rows) {
@@ -274,7 +342,7 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
           ExponentRange::Union(
               Prepared<int32_t>(block.a_prepared, block.m).ranges + row, kRows),
           kOperandReach) &&
-      Within(Prepared<int16_t>(block.b_prepared, block.n).ranges[column],
+      Within(Prepared<uint32_t>(block.b_prepared, block.n).ranges[column],
              kOperandReach) &&
       SumsFit(start, block.start_pitch, kRows);
   if (fits) {
