@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 NPUREF = Path(__file__).parents[1] / "bazel-bin/cli/npuref"
 TARGET = os.environ.get("NPUREF_BENCHMARK_TARGET", "").split()  # One name, or none.
+TARGET_FLAGS = [f"--target={name}" for name in TARGET]
 Job = Callable[[], object]
 
 
 def npuref(*words: object) -> None:
-    flags = ["--threads=1", *(f"--target={name}" for name in TARGET)]
+    flags = ["--threads=1", *TARGET_FLAGS]
     subprocess.run([NPUREF, *map(str, words), *flags], check=True, capture_output=True)
 
 
@@ -41,7 +42,8 @@ def best(*jobs: Job, rounds: int = 5, out: Path | None = None) -> list[float]:
 def peak_anonymous_mib(*words: object) -> float:
     """Sampled every millisecond, since the kernel's own peak counts mapped files too."""
     peak = 0
-    with subprocess.Popen([NPUREF, *map(str, words)], stdout=subprocess.DEVNULL) as process:
+    command = [str(NPUREF), *map(str, words), *TARGET_FLAGS]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 if line.startswith("RssAnon:"):
