@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "npuref/capi/c_api.h"
+#include "npuref/golden/compare.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
@@ -47,6 +48,10 @@ absl::StatusOr<std::map<std::string, TensorRef>> ByName(
     const npuref_named_tensor* tensors, size_t count);
 
 npuref_tensor* NewTensor(SharedTensor shared);
+
+// The keys "rule" and "metrics".
+absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& json);
+npuref_report* NewReport(const Comparison& result);
 
 }  // namespace npuref::capi
 

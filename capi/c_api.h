@@ -108,6 +108,14 @@ npuref_status npuref_compare_output(const char* golden, const char* output,
                                     const void* actual, size_t bytes,
                                     const char* options, int threads,
                                     npuref_report** report);
+/* Judges a device's result by the operands alone. `op` is "MatMul" or "Conv2D".
+ * The inputs and options are those of npuref_matmul or npuref_conv2d, with
+ * "rule" and "metrics" in place of "out_dtype" and "out_format". */
+npuref_status npuref_compare_computed(const char* op,
+                                      const npuref_named_tensor* inputs,
+                                      size_t count, const npuref_tensor* actual,
+                                      const char* options, int threads,
+                                      npuref_report** report);
 /* Runs a command of the command line, such as {"golden", "case.json", "out"},
  * in this process. The report has what it would print. */
 npuref_status npuref_command(const char* const* words, size_t count,

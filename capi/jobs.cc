@@ -23,20 +23,32 @@ absl::Status Judge(Comparer compare, const void* actual, size_t size,
   NPUREF_ASSIGN_OR_RETURN(const Bytes bytes, BytesAt(actual, size));
   NPUREF_ASSIGN_OR_RETURN(const JsonField json,
                           ParseOptions(text, {"rule", "metrics"}));
-  CompareOptions options;
-  json["rule"].Read(options.rule);
-  json["metrics"].Read(options.metrics);
-  NPUREF_RETURN_IF_ERROR(json.status());
+  NPUREF_ASSIGN_OR_RETURN(const CompareOptions options,
+                          ReadCompareOptions(json));
   ThreadPool pool(threads);
   NPUREF_ASSIGN_OR_RETURN(const Comparison result,
                           compare(bytes, options, &pool));
-  Report report(Json(), TextReport({&result, 1}), result.passed);
-  report.json = JsonReport({&result, 1});
-  *out = new npuref_report{std::move(report)};
+  *out = NewReport(result);
   return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& json) {
+  CompareOptions options;
+  json["rule"].Read(options.rule);
+  json["metrics"].Read(options.metrics);
+  NPUREF_RETURN_IF_ERROR(json.status());
+  return options;
+}
+
+npuref_report* NewReport(const Comparison& result) {
+  Report report(Json(), TextReport({&result, 1}), result.passed);
+  report.json = JsonReport({&result, 1});
+  return new npuref_report{.report = std::move(report),
+                           .warnings = absl::StrJoin(result.warnings, "\n")};
+}
+
 }  // namespace npuref::capi
 
 namespace capi = npuref::capi;

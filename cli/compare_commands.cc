@@ -33,7 +33,8 @@ namespace {
 
 Flags VerdictFlags() {
   return {{"--rule", "RULE",
-           "exact, ulp:N, close:RTOL,ATOL,SHARE, two-counts:L, msopst:T,SHARE, "
+           "residual, exact, ulp:N, close:RTOL,ATOL,SHARE, two-counts:L, "
+           "msopst:T,SHARE, "
            "metrics, bound, statistical or ratio:R"},
           {"--metrics", "",
            "Also give the cosine similarity and the other usual metrics"},

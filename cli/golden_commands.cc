@@ -19,14 +19,14 @@ namespace {
 
 absl::StatusOr<Report> Golden(Arguments& arguments) {
   ProgressLine line("writing goldens");
-  GoldenOptions options = {{},
-                           arguments.All("--as"),
-                           arguments.Has("--inputs-only"),
-                           arguments.Text("--expected"),
-                           arguments.Text("--poison"),
-                           arguments.Text("--tree"),
-                           arguments.Has("--force"),
-                           line.Callback()};
+  GoldenOptions options = {.as = arguments.All("--as"),
+                           .inputs_only = arguments.Has("--inputs-only"),
+                           .expected = arguments.Text("--expected"),
+                           .poison = arguments.Text("--poison"),
+                           .tree = arguments.Text("--tree"),
+                           .force = arguments.Has("--force"),
+                           .progress = line.Callback(),
+                           .exact_sums = arguments.Has("--exact-sums")};
   NPUREF_ASSIGN_OR_RETURN(options.share, ReadShare(arguments));
   const std::string folder = arguments.Text("DIR");
   NPUREF_ASSIGN_OR_RETURN(
@@ -67,6 +67,8 @@ std::vector<Command> GoldenCommands() {
         {"--rank", "R",
          "Write this rank's folder alone; auto takes a share under mpirun or "
          "srun"},
+        {"--exact-sums", "",
+         "Draw inputs on which every correct device gives the same bytes"},
         {"--poison", "nan|BYTE",
          "Fill the inputs' padding, and write a prefill for each output"},
         {"--tree", "KIND",

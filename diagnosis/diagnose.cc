@@ -20,6 +20,7 @@
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/verdict/blindness.h"
 
 namespace npuref {
 namespace {
@@ -121,6 +122,7 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
   NPUREF_ASSIGN_OR_RETURN(Findings findings,
                           Judge(expectation, actual, with_metrics, pool));
   Comparison& result = findings.comparison;
+  NPUREF_RETURN_IF_ERROR(AssessSight(expectation, findings, pool));
   if (result.passed || result.mismatches == 0) return std::move(result);
   result.pattern = DescribePattern(layout, findings.failed, ranks);
   NPUREF_ASSIGN_OR_RETURN(

@@ -1,3 +1,5 @@
+// Judges a device's tensor and, if it fails, says where and why.
+
 #ifndef NPUREF_DIAGNOSIS_DIAGNOSE_H_
 #define NPUREF_DIAGNOSIS_DIAGNOSE_H_
 
@@ -10,7 +12,7 @@
 
 namespace npuref {
 
-// Judges a device's tensor and, if it fails, says where and why. A tensor of
+// If it passes, it says what that is worth: see AssessSight. A tensor of
 // the wrong size is a failure if a cause explains it, and otherwise an error
 // that says what would have that size.
 absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,

@@ -62,12 +62,14 @@ absl::StatusOr<Evidence> Evidence::Make(const Expectation& expectation,
   evidence.actual = actual;
   evidence.findings = findings;
   evidence.ranks = &ranks;
-  NPUREF_ASSIGN_OR_RETURN(
-      evidence.reader,
-      TermReader::Make(
-          expectation.reference != nullptr
-              ? expectation.reference->computation()
-              : Computation{Computation::kCopy, {expectation.golden}}));
+  const Derivation* derivation = expectation.derivation;
+  if (derivation == nullptr) {
+    evidence.copy_of_golden_ = std::make_unique<Derivation>(
+        Derivation{.operands = {expectation.golden},
+                   .box = Slice::All(evidence.layout().shape())});
+    derivation = evidence.copy_of_golden_.get();
+  }
+  evidence.reader.emplace(*derivation);
   const int64_t elements = ElementCount(evidence.layout().shape());
   const int64_t mismatches =
       findings == nullptr ? elements : findings->comparison.mismatches;
@@ -91,12 +93,9 @@ absl::StatusOr<Evidence> Evidence::Make(const Expectation& expectation,
 
 Sample Evidence::SampleAt(int64_t index) const {
   Sample sample = {index, Unravel(index, layout().shape())};
-  sample.whole = expectation->reference != nullptr
-                     ? expectation->WholeCoordinate(index)
-                     : sample.coordinate;
   sample.golden = GoldenAt(sample.coordinate);
   sample.actual = findings == nullptr ? NAN : ActualAt(sample.coordinate);
-  sample.terms = reader->At(sample.whole);
+  sample.terms = reader->At(sample.coordinate);
   sample.sum = sample.terms.Sum();
   sample.error = reader->Error(sample.terms);
   return sample;
@@ -129,12 +128,12 @@ Prediction Evidence::Moved(double golden) const {
 Prediction Evidence::WithError(const Sample& sample, double sum,
                                double error) const {
   const double value =
-      reader->Output(sample.whole, sum, type(), computation().options.out_cast);
+      reader->Output(sample.coordinate, sum, type(), derivation().cast);
   if (error == 0) return {value};
-  const double middle = reader->Scaled(sample.whole, sum);
-  const double reach =
-      std::max(std::fabs(reader->Scaled(sample.whole, sum + error) - middle),
-               std::fabs(reader->Scaled(sample.whole, sum - error) - middle));
+  const double middle = reader->Scaled(sample.coordinate, sum);
+  const double reach = std::max(
+      std::fabs(reader->Scaled(sample.coordinate, sum + error) - middle),
+      std::fabs(reader->Scaled(sample.coordinate, sum - error) - middle));
   return {value, reach + Spacing(type(), value)};
 }
 

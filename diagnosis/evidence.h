@@ -5,6 +5,7 @@
 #define NPUREF_DIAGNOSIS_EVIDENCE_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +17,7 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/verdict/computation.h"
+#include "npuref/verdict/derivation.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/terms.h"
 
@@ -38,9 +39,8 @@ struct RankContext {
 
 struct Sample {
   int64_t index;
-  // Within this tensor, and within the whole result.
+  // Within this tensor.
   Shape coordinate;
-  Shape whole;
   double golden;
   double actual;
   Terms terms;
@@ -69,7 +69,7 @@ class Evidence {
 
   const Layout& layout() const { return expectation->golden.layout; }
   DataType type() const { return layout().type(); }
-  const Computation& computation() const { return reader->computation(); }
+  const Derivation& derivation() const { return reader->derivation(); }
 
   double GoldenAt(const Shape& coordinate) const;
   double ActualAt(const Shape& coordinate) const;
@@ -93,7 +93,6 @@ class Evidence {
   Bytes actual;
   const Findings* findings;
   const RankContext* ranks;
-  // Without a known computation, the golden counts as a copy of itself.
   std::optional<TermReader> reader;
   std::vector<Sample> wrong;
   std::vector<Sample> right;
@@ -101,6 +100,9 @@ class Evidence {
   double noise = 0;
 
  private:
+  // Without a known computation, the golden counts as a copy of itself.
+  std::unique_ptr<const Derivation> copy_of_golden_;
+
   Sample SampleAt(int64_t index) const;
   Prediction WithError(const Sample& sample, double sum, double error) const;
 };

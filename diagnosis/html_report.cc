@@ -124,10 +124,10 @@ std::string Section(const Comparison& result, bool drawn) {
   };
   row("tensor", result.layout);
   row("verdict", Verdict(result));
-  if (!result.pattern.empty()) {
-    row("where", result.pattern);
+  if (!result.pattern.empty()) row("where", result.pattern);
+  if (!result.pattern.empty() && result.mismatches > 0)
     row("why", CauseText(result));
-  }
+  if (!result.sensitivity.empty()) row("sight", result.sensitivity);
   for (const std::string& warning : result.warnings) row("warning", warning);
   for (const auto& [name, value] : result.metrics)
     row(name, absl::StrFormat("%.6g", value));

@@ -103,7 +103,7 @@ double WaveGap(const Findings& findings, double frequency) {
     const double phase = value * frequency;
     return std::fabs(phase - (phase + 0x1.8p52 - 0x1.8p52));
   };
-  const DataType type = findings.want->layout().type();
+  const DataType type = findings.want->ref.layout.type();
   double gap = 0;
   double want[kNumberChunk];
   double got[kNumberChunk];
@@ -112,8 +112,8 @@ double WaveGap(const Findings& findings, double frequency) {
     const int64_t size =
         std::min(kNumberChunk, std::ssize(findings.failed) - first);
     if (std::memchr(&findings.failed[first], 1, size) == nullptr) continue;
-    ElementNumbers(type, findings.want->bytes(), first, size, want);
-    ElementNumbers(type, findings.got->bytes(), first, size, got);
+    ElementNumbers(type, findings.want->ref.bytes, first, size, want);
+    ElementNumbers(type, findings.got->ref.bytes, first, size, got);
     for (int64_t i = 0; i < size; ++i) {
       if (findings.failed[first + i] != 0) gap += wave(got[i]) - wave(want[i]);
     }
@@ -129,9 +129,9 @@ std::string ExampleMove(const Evidence& evidence) {
       std::ranges::find(findings.failed, 1) - findings.failed.begin();
   const auto holds = [&](int64_t at, int64_t from) {
     return Evidence::Matches(
-        ElementNumber(evidence.type(), findings.got->bytes(), at),
+        ElementNumber(evidence.type(), findings.got->ref.bytes, at),
         evidence.Moved(
-            ElementNumber(evidence.type(), findings.want->bytes(), from)));
+            ElementNumber(evidence.type(), findings.want->ref.bytes, from)));
   };
   for (int64_t from = first + 1; from + 2 < std::min(count, first + 200'000);
        ++from) {

@@ -11,6 +11,28 @@
 #include "npuref/serialization/unicode.h"
 
 namespace npuref {
+namespace {
+
+std::string CountText(const Comparison& result) {
+  if (result.differences == 0)
+    return absl::StrCat("all ", result.elements, " elements are equal");
+  if (result.mismatches > 0) {
+    return absl::StrCat(result.mismatches, " of ", result.elements,
+                        result.rule == "exact"
+                            ? " elements differ"
+                            : " elements are outside rule " + result.rule);
+  }
+  if (!result.passed && !result.pattern.empty()) {
+    return absl::StrCat("each of the ", result.elements,
+                        " elements is within its own limit, but together they "
+                        "fail rule ",
+                        result.rule);
+  }
+  return absl::StrCat("all ", result.elements, " elements are within rule ",
+                      result.rule);
+}
+
+}  // namespace
 
 std::string EscapeMarkup(std::string_view text) {
   const std::string wide = Utf8ToUtf32(text);
@@ -30,16 +52,7 @@ std::string EscapeMarkup(std::string_view text) {
 }
 
 std::string Verdict(const Comparison& result) {
-  const bool exact = result.rule == "exact";
-  std::string text =
-      result.differences == 0
-          ? absl::StrCat("all ", result.elements, " elements are equal")
-      : result.mismatches == 0
-          ? absl::StrCat("all ", result.elements, " elements are within rule ",
-                         result.rule)
-          : absl::StrCat(result.mismatches, " of ", result.elements,
-                         exact ? " elements differ"
-                               : " elements are outside rule " + result.rule);
+  std::string text = CountText(result);
   if (result.special_mismatches > 0)
     absl::StrAppend(&text, ", ", result.special_mismatches,
                     " of them by a NaN or an infinity");

@@ -33,7 +33,7 @@ double ShareWithInputs(const Evidence& evidence,
       [&](const Sample& s) {
         Terms terms = s.terms;
         if (of_a) change(terms.a);
-        if (of_b && evidence.computation().IsProduct()) change(terms.b);
+        if (of_b && evidence.derivation().products) change(terms.b);
         return evidence.OfTerms(s, terms);
       },
       true);
@@ -63,14 +63,14 @@ void KeepFractionBits(std::vector<double>& values, int bits,
 }  // namespace
 
 void OtherRounding(const Evidence& evidence, BestCause& best) {
-  const CastOptions own = evidence.computation().options.out_cast;
+  const CastOptions own = evidence.derivation().cast;
   for (const Rounding rounding :
        {Rounding::kRint, Rounding::kTrunc, Rounding::kFloor, Rounding::kCeil,
         Rounding::kRound, Rounding::kOdd}) {
     if (rounding == own.rounding) continue;
     const auto predict = [&](const Sample& s) {
-      return Prediction{evidence.reader->Output(s.whole, s.sum, evidence.type(),
-                                                {rounding, own.saturate})};
+      return Prediction{evidence.reader->Output(
+          s.coordinate, s.sum, evidence.type(), {rounding, own.saturate})};
     };
     if (evidence.wrong.size() >= 3)
       best.Offer(evidence.Share(predict, true), "rounding",
@@ -80,10 +80,9 @@ void OtherRounding(const Evidence& evidence, BestCause& best) {
 }
 
 void Overflow(const Evidence& evidence, BestCause& best) {
-  const CastOptions own = evidence.computation().options.out_cast;
+  const CastOptions own = evidence.derivation().cast;
   const DataType type = evidence.type();
-  const bool integers =
-      IsInteger(evidence.computation().operands[0].layout.type());
+  const bool integers = IsInteger(evidence.derivation().input_type());
   for (const DataType narrow :
        {type, kFloat16, integers ? kInt16 : type, integers ? kInt8 : type}) {
     for (const bool saturate : {true, false}) {
@@ -91,10 +90,10 @@ void Overflow(const Evidence& evidence, BestCause& best) {
       const double most = RoundedTo(narrow, INFINITY, {.saturate = true});
       const auto predict = [&](const Sample& s) {
         // Only what lies beyond the type's range changes.
-        if (std::fabs(evidence.reader->Scaled(s.whole, s.sum)) <= most)
+        if (std::fabs(evidence.reader->Scaled(s.coordinate, s.sum)) <= most)
           return evidence.Moved(s.golden);
         return Prediction{
-            RoundedTo(type, evidence.reader->Output(s.whole, s.sum, narrow,
+            RoundedTo(type, evidence.reader->Output(s.coordinate, s.sum, narrow,
                                                     {own.rounding, saturate}))};
       };
       if (saturate) {
@@ -109,7 +108,7 @@ void Overflow(const Evidence& evidence, BestCause& best) {
 }
 
 void NarrowedInputs(const Evidence& evidence, BestCause& best) {
-  const DataType own = evidence.computation().operands[0].layout.type();
+  const DataType own = evidence.derivation().input_type();
   if (!IsFloat(own)) return;
   for (const Rounding rounding : {Rounding::kRint, Rounding::kTrunc}) {
     const std::string_view verb =
@@ -137,7 +136,7 @@ void NarrowedInputs(const Evidence& evidence, BestCause& best) {
 }
 
 void MisreadInputs(const Evidence& evidence, BestCause& best) {
-  const DataType own = evidence.computation().operands[0].layout.type();
+  const DataType own = evidence.derivation().input_type();
   if (own != kFloat16 && own != kBFloat16) return;
   const DataType other = own == kFloat16 ? kBFloat16 : kFloat16;
   const auto misread = [&](std::vector<double>& values) {

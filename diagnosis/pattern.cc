@@ -192,8 +192,8 @@ ErrorMap MapErrors(const Layout& layout, const Findings& findings) {
        first += kNumberChunk) {
     const int64_t size =
         std::min(kNumberChunk, std::ssize(findings.failed) - first);
-    ElementNumbers(layout.type(), findings.want->bytes(), first, size, want);
-    ElementNumbers(layout.type(), findings.got->bytes(), first, size, got);
+    ElementNumbers(layout.type(), findings.want->ref.bytes, first, size, want);
+    ElementNumbers(layout.type(), findings.got->ref.bytes, first, size, got);
     for (int64_t i = 0, index = first; i < size; ++i, ++index) {
       double error = std::fabs(got[i] - want[i]);
       if (error > 0 && std::isfinite(error))

@@ -16,20 +16,18 @@
 #include "npuref/diagnosis/evidence.h"
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/layout/layout.h"
-#include "npuref/ops/matmul.h"
-#include "npuref/verdict/computation.h"
+#include "npuref/verdict/derivation.h"
 #include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {
 
 // How many parts of each sum are computed apart.
-int64_t ReducedParts(const Computation& computation) {
-  if (computation.kind == Computation::kSum)
-    return computation.operands[0].layout.shape()[0];
-  const MatMulOptions& options = computation.options;
-  if (!options.distribution) return options.split_k;
-  return options.distribution->strategy.CutOfK(options.transpose_a);
+int64_t ReducedParts(const Derivation& derivation) {
+  if (derivation.over_ranks) return derivation.operands[0].layout.shape()[0];
+  if (!derivation.products) return 1;
+  const CutsOfK& cuts = derivation.products->cuts;
+  return cuts.ranks > 1 ? cuts.ranks : cuts.split_k;
 }
 
 // Whether an element next to it, along any axis, is wrong too.
@@ -65,7 +63,7 @@ std::optional<Shape> InSlice(const Sample& sample, const RankGolden& rank) {
 
 void UnwrittenTiles(const Evidence& evidence, BestCause& best) {
   const DataType type = evidence.type();
-  const Bytes got = evidence.findings->got->bytes();
+  const Bytes got = evidence.findings->got->ref.bytes;
   const int64_t example = evidence.wrong[evidence.wrong.size() / 2].index;
   const std::string filling = ElementBytes(type, got, example);
   const bool one_byte =
@@ -126,7 +124,7 @@ void SwappedRanks(const Evidence& evidence, BestCause& best) {
 }
 
 void WrongReduce(const Evidence& evidence, BestCause& best) {
-  const int64_t parts = ReducedParts(evidence.computation());
+  const int64_t parts = ReducedParts(evidence.derivation());
   const int64_t depth = evidence.wrong[0].terms.size();
   if (parts < 2) return;
   const int64_t step = CeilDiv(depth, parts);

@@ -35,8 +35,13 @@ std::string Divergence(std::span<const Comparison> results) {
 std::string Details(const Comparison& result) {
   Rows notes;
   if (!result.pattern.empty())
-    notes = {{"    ", "where:", result.pattern},
-             {"    ", "why:", CauseText(result)}};
+    notes.push_back({"    ", "where:", result.pattern});
+  // Causes are sought among the mismatches.
+  if (!result.pattern.empty() && result.mismatches > 0)
+    notes.push_back({"    ", "why:", CauseText(result)});
+  // That of an exact comparison goes without saying.
+  if (!result.sensitivity.empty() && result.rule != "exact")
+    notes.push_back({"    ", "sight:", result.sensitivity});
   for (const std::string& warning : result.warnings)
     notes.push_back({"    ", "warning:", warning});
   Rows metrics;
@@ -80,6 +85,8 @@ Json JsonOf(const Comparison& result) {
                  {"explanation", result.cause->explanation},
                  {"explained_share", result.cause->share}});
   if (!result.pattern.empty()) json["pattern"] = result.pattern;
+  if (!result.sensitivity.empty()) json["sensitivity"] = result.sensitivity;
+  if (result.blind) json["blind"] = true;
   for (const auto& [name, value] : result.metrics)
     json["metrics"][name] = value;
   json.update({{"warnings", result.warnings}, {"first", std::move(first)}});
@@ -136,6 +143,11 @@ std::string JUnitReport(std::span<const Comparison> results) {
   for (const Comparison& result : results) {
     absl::StrAppend(&xml, R"(<testcase classname="npuref" name=")",
                     EscapeMarkup(result.file), "\">");
+    if (!result.sensitivity.empty()) {
+      absl::StrAppend(&xml,
+                      R"(<properties><property name="sensitivity" value=")",
+                      EscapeMarkup(result.sensitivity), "\"/></properties>");
+    }
     const std::string details = EscapeMarkup(Details(result));
     if (!result.passed) {
       absl::StrAppend(&xml, "<failure type=\"",

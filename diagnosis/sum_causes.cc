@@ -18,7 +18,7 @@
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/verdict/computation.h"
+#include "npuref/verdict/derivation.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/terms.h"
 
@@ -55,9 +55,8 @@ bool TailFits(const Evidence& evidence, const Sample& sample, int side,
   double slack = 0;
   for (int64_t i = first; i < first + length; ++i) {
     Shape at = sample.coordinate;
-    Shape whole = sample.whole;
-    whole[axis] += i - std::exchange(at[axis], i);
-    const Terms terms = evidence.reader->At(whole, sample.terms.size() - tail);
+    at[axis] = i;
+    const Terms terms = evidence.reader->At(at, sample.terms.size() - tail);
     for (int64_t k = 0; k < tail; ++k)
       factors[k].push_back(side == 1 ? terms.a[k] : terms.b[k]);
     const double actual = evidence.ActualAt(at);
@@ -93,7 +92,8 @@ double PaddingValue(const TensorRef& tensor) {
 }  // namespace
 
 void WrongBias(const Evidence& evidence, BestCause& best) {
-  if (!evidence.computation().options.bias) return;
+  const auto& products = evidence.derivation().products;
+  if (!products || !products->start) return;
   for (const int times : {0, 2, 3, 4, 8}) {
     const auto predict = [&](const Sample& s) {
       return evidence.OfSum(s, s.sum + (times - 1) * s.terms.start);
@@ -109,7 +109,7 @@ void WrongBias(const Evidence& evidence, BestCause& best) {
 }
 
 void DroppedTail(const Evidence& evidence, BestCause& best) {
-  if (!evidence.computation().IsProduct()) return;
+  if (!evidence.derivation().products) return;
   const int64_t depth = evidence.wrong[0].terms.size();
   std::set<int64_t, std::greater<>> ends;
   for (int64_t tail = 1; tail <= 32; ++tail) ends.insert(depth - tail);
@@ -128,8 +128,7 @@ void DroppedTail(const Evidence& evidence, BestCause& best) {
 }
 
 void SpoiltTail(const Evidence& evidence, BestCause& best) {
-  if (evidence.computation().kind != Computation::kMatMul || best.cause())
-    return;
+  if (!evidence.derivation().IsMatrixProduct() || best.cause()) return;
   constexpr size_t kLines = 8;
   const int64_t depth = evidence.wrong[0].terms.size();
   std::set<int64_t> tails;
@@ -156,13 +155,13 @@ void SpoiltTail(const Evidence& evidence, BestCause& best) {
 }
 
 void PaddingRead(const Evidence& evidence, BestCause& best) {
-  const Computation& computation = evidence.computation();
-  if (!computation.IsProduct()) return;
-  const double a = PaddingValue(computation.operands[0]);
-  const double b = PaddingValue(computation.operands[1]);
+  const Derivation& derivation = evidence.derivation();
+  if (!derivation.products) return;
+  const double a = PaddingValue(derivation.operands[0]);
+  const double b = PaddingValue(derivation.operands[1]);
   if (std::isnan(a) || std::isnan(b)) {
     // A NaN of all ones is the prefill.
-    const Bytes got = evidence.findings->got->bytes();
+    const Bytes got = evidence.findings->got->ref.bytes;
     const auto predict = [&](const Sample& s) {
       return Prediction{ElementBytes(evidence.type(), got, s.index)
                                     .find_first_not_of('\xFF') ==
@@ -194,7 +193,7 @@ void PaddingRead(const Evidence& evidence, BestCause& best) {
   const Shape& shape = evidence.layout().shape();
   for (const int side : {0, 1}) {
     const int axis = shape.size() - 2 + side;
-    if (computation.kind != Computation::kMatMul || (side == 0 ? a : b) == 0 ||
+    if (!derivation.IsMatrixProduct() || (side == 0 ? a : b) == 0 ||
         shape[axis] < 2)
       continue;
     const auto predict = [&](const Sample& s) {

@@ -13,7 +13,7 @@
 #include "npuref/base/status.h"
 #include "npuref/golden/capture.h"
 #include "npuref/kernels/dot.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 namespace {

@@ -81,6 +81,7 @@ absl::StatusOr<Case> Case::Read(const JsonField& root,
                                 const std::string& path) {
   Case spec = {path, root, root["op"].Text()};
   if (root["seed"]) spec.seed = root["seed"].Unsigned();
+  root["exact_sums"].Read(spec.exact_sums);
   spec.inputs = ReadCaseTensors(root["inputs"], true);
   if (IsOneOf(spec.op, "Graph")) {
     // Its parameters are made as inputs are, and its outputs are names of
@@ -120,8 +121,9 @@ absl::Status Case::Expect(std::vector<std::string_view> keys,
 }
 
 std::vector<std::string_view> CommonCaseKeys() {
-  return {"op",     "name",    "seed",    "inputs", "outputs", "rule",
-          "poison", "comment", "$schema", "sweep",  "as",      "attrs"};
+  return {"op",   "name",   "seed",      "inputs",  "outputs",
+          "rule", "poison", "comment",   "$schema", "sweep",
+          "as",   "attrs",  "exact_sums"};
 }
 
 }  // namespace npuref

@@ -18,12 +18,14 @@
 #include "npuref/base/share.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/golden/distributions.h"
+#include "npuref/golden/formula_tensor.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/random_tensor.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/ops/die_plan.h"
 #include "npuref/param/graph.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/stored_tensor.h"
@@ -49,6 +51,8 @@ struct CaseTensor {
   bool stored = false;
   ValueKind kind = ValueKind::kUniform;
   std::optional<Range> range;
+  // For exact sums. It takes the place of the kind and the range.
+  ValueFormula formula;
 };
 
 struct Case {
@@ -78,6 +82,8 @@ struct Case {
   JsonField root;
   std::string op;
   uint64_t seed = 0;
+  // Whether the random inputs are drawn so that no sum of them rounds.
+  bool exact_sums = false;
   std::vector<CaseTensor> inputs;
   std::vector<CaseTensor> outputs;
 };
@@ -115,6 +121,12 @@ CaseTensor StackedInput(const Case& spec);
 // Of a Graph, or of a case of one of its operators, whose inputs are its first
 // nodes.
 absl::StatusOr<Graph> GraphOfCase(const Case& spec);
+
+// Plans that graph over the case's dies. Its first nodes get the types and
+// shapes of `inputs`.
+absl::StatusOr<DiePlan> PlanGraphCase(const Case& spec,
+                                      const std::vector<SharedTensor>& inputs,
+                                      Graph& graph);
 
 // Where the user's result for an output lies in a folder.
 std::string ExpectedFile(const std::string& folder, const std::string& output);

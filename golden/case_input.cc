@@ -133,6 +133,9 @@ absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
     const uint64_t key = StreamKey(spec.seed, input.name);
     const Shape offset =
         part == nullptr ? Shape(input.shape->size(), 0) : part->offset;
+    if (input.formula)
+      return FormulaTensor(layout, input.formula, key, *input.shape, offset,
+                           pool);
     if (input.kind != ValueKind::kUniform)
       return DrawnTensor(layout, {input.kind, key, input.range, *input.shape},
                          offset, pool);

@@ -20,6 +20,7 @@
 #include "npuref/golden/alias.h"
 #include "npuref/golden/case.h"
 #include "npuref/golden/dressing.h"
+#include "npuref/golden/exact_sums.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/poison.h"
 #include "npuref/golden/random_tensor.h"
@@ -141,6 +142,7 @@ absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
   if (!external)
     NPUREF_RETURN_IF_ERROR(
         Within(label, ApplyAlias(options.as, run.path, json, warnings)));
+  if (options.exact_sums && json.is_object()) json["exact_sums"] = true;
   NPUREF_ASSIGN_OR_RETURN(
       Case spec, Case::Read(JsonField::Of(std::move(json), label), run.path));
   NPUREF_ASSIGN_OR_RETURN(const CaseOp* op, external ? nullptr : FindOp(spec));
@@ -152,6 +154,7 @@ absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
   if (!external && spec.root["attrs"])
     spec.root["attrs"].Fail(
         "it goes with \"as\"; write the attributes as keys of the case");
+  NPUREF_RETURN_IF_ERROR(DrawExactSums(spec, warnings));
   const std::string expected = options.expected.empty() || !run.file.is_suite
                                    ? options.expected
                                    : options.expected + "/" + text.name;

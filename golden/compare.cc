@@ -12,16 +12,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "npuref/base/status.h"
-#include "npuref/diagnosis/diagnose.h"
+#include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/dump_folders.h"
 #include "npuref/golden/golden_judge.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/suite.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/verdict/blindness.h"
-#include "npuref/verdict/judge.h"
-#include "npuref/verdict/reference.h"
-#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
@@ -119,29 +116,6 @@ absl::StatusOr<std::vector<Comparison>> CompareSuite(
 
 }  // namespace
 
-absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
-                                   const CompareOptions& options,
-                                   ThreadPool* pool) {
-  const std::optional<Computation>& computation = options.computation;
-  std::optional<Reference> reference;
-  if (computation) reference.emplace(*computation, pool);
-  Expectation expectation = {golden, {}, reference ? &*reference : nullptr};
-  if (!options.rule.empty()) {
-    NPUREF_ASSIGN_OR_RETURN(expectation.rule, Rule::Parse(options.rule));
-  } else if (computation && computation->SumsFloats() &&
-             computation->options.unit.empty()) {
-    expectation.rule.kind = Rule::kBound;
-  }
-  if (computation) NPUREF_RETURN_IF_ERROR(expectation.CheckFit());
-  NPUREF_ASSIGN_OR_RETURN(
-      Comparison result,
-      JudgeAndDiagnose(expectation, actual, {}, options.metrics,
-                       options.error_map, pool));
-  if (std::optional<std::string> warning = BlindnessWarning(expectation))
-    result.warnings.push_back(*std::move(warning));
-  return result;
-}
-
 absl::StatusOr<Comparison> CompareOutput(const std::string& golden,
                                          const std::string& output,
                                          Bytes actual,
@@ -151,7 +125,7 @@ absl::StatusOr<Comparison> CompareOutput(const std::string& golden,
                           GoldenJudge::Open(golden, options, pool));
   NPUREF_ASSIGN_OR_RETURN(const GoldenFile* file,
                           judge.manifest().Named(output, Role::kOutput));
-  return judge.Compare(*file, actual);
+  return UnlessBlind(judge.Compare(*file, actual));
 }
 
 absl::StatusOr<std::vector<Comparison>> CompareFolders(
@@ -159,14 +133,19 @@ absl::StatusOr<std::vector<Comparison>> CompareFolders(
     const CompareOptions& options, ThreadPool* pool) {
   if (!IsFolder(actual))
     return Invalid(actual, ": is not a folder of device outputs");
-  if (Suite::IsIn(golden)) return CompareSuite(golden, actual, options, pool);
-  if (!IsGoldenFolder(golden))
-    return CompareDumpFolders(golden, actual, options, pool);
   std::vector<Comparison> results;
-  NPUREF_RETURN_IF_ERROR(CompareGolden(
-      golden, actual,
-      [&](const GoldenName& name) { return name.FindIn(actual); }, options,
-      pool, results));
+  if (Suite::IsIn(golden)) {
+    NPUREF_ASSIGN_OR_RETURN(results,
+                            CompareSuite(golden, actual, options, pool));
+  } else if (IsGoldenFolder(golden)) {
+    NPUREF_RETURN_IF_ERROR(CompareGolden(
+        golden, actual,
+        [&](const GoldenName& name) { return name.FindIn(actual); }, options,
+        pool, results));
+  } else {
+    return CompareDumpFolders(golden, actual, options, pool);
+  }
+  NPUREF_RETURN_IF_ERROR(RefuseBlindPass(results));
   return results;
 }
 

@@ -1,6 +1,7 @@
 // Compares device outputs with goldens and, where they fail, says where and
 // why. Any NaN matches any other, and no number. Padding is no part of the
-// verdict, and is counted apart. See docs/verdicts.md.
+// verdict, and is counted apart. If the default rule would also pass zeros or
+// the negated golden, a pass is an InvalidArgument error. See docs/verdicts.md.
 
 #ifndef NPUREF_GOLDEN_COMPARE_H_
 #define NPUREF_GOLDEN_COMPARE_H_
@@ -20,7 +21,7 @@ namespace npuref {
 
 struct CompareOptions {
   // Such as "ulp:2" or "close:rtol=1e-3,atol=1e-3". By default the case's rule;
-  // else "bound" for sums of float products by no named unit; else "exact".
+  // else "residual" for products that may round by no named unit; else "exact".
   std::string rule;
   // Fills in Comparison::metrics and, for a failure, Comparison::map.
   bool metrics = false;
@@ -35,7 +36,14 @@ absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
                                    const CompareOptions& options = {},
                                    ThreadPool* pool = nullptr);
 
-// The same for the output of a golden folder that is named so, as "y" or
+// Judges an output by its operands alone, with no golden. The options'
+// `computation` is not used.
+absl::StatusOr<Comparison> CompareComputed(const Computation& computation,
+                                           const TensorRef& actual,
+                                           const CompareOptions& options = {},
+                                           ThreadPool* pool = nullptr);
+
+// As Compare, for the output of a golden folder that is named so, as "y" or
 // "rank_3/y". An empty name will do for its only output.
 absl::StatusOr<Comparison> CompareOutput(const std::string& golden,
                                          const std::string& output,

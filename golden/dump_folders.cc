@@ -10,11 +10,13 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
+#include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/dump_name.h"
 #include "npuref/layout/layout.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
+#include "npuref/verdict/blindness.h"
 
 namespace npuref {
 namespace {
@@ -87,9 +89,8 @@ absl::StatusOr<SharedTensor> TensorOf(const Dumped& dumped) {
   return SharedTensor{std::move(stored), array.owner};
 }
 
-}  // namespace
-
-absl::StatusOr<Comparison> CompareDescribed(const TensorRef& golden,
+// The comparison may be blind.
+absl::StatusOr<Comparison> CompareConverted(const TensorRef& golden,
                                             const TensorRef& actual,
                                             const CompareOptions& options,
                                             ThreadPool* pool) {
@@ -99,23 +100,34 @@ absl::StatusOr<Comparison> CompareDescribed(const TensorRef& golden,
     // A .npy may have been taken from a dump as it was stored.
     if (want.type() == got.type() &&
         want.storage_shape() == got.storage_shape())
-      return Compare(
+      return CompareOneOfMany(
           want.storage().format == "ND" ? TensorRef{got, golden.bytes} : golden,
           actual.bytes, options, pool);
     return Invalid("it is ", got.ToString(), ", but the golden is ",
                    want.ToString());
   }
   if (want.type() == got.type() && want.storage() == got.storage())
-    return Compare(golden, actual.bytes, options, pool);
+    return CompareOneOfMany(golden, actual.bytes, options, pool);
   NPUREF_ASSIGN_OR_RETURN(const Tensor stored,
                           Tensor::Copy(golden, got, {}, pool));
-  NPUREF_ASSIGN_OR_RETURN(Comparison result,
-                          Compare(stored.ref(), actual.bytes, options, pool));
+  NPUREF_ASSIGN_OR_RETURN(
+      Comparison result,
+      CompareOneOfMany(stored.ref(), actual.bytes, options, pool));
   if (want.type() != got.type())
-    result.warnings.push_back(absl::StrCat("the golden is ", Name(want.type()),
-                                           ", and was cast to ",
-                                           Name(got.type())));
+    result.warnings.insert(
+        result.warnings.begin(),
+        absl::StrCat("the golden is ", Name(want.type()), ", and was cast to ",
+                     Name(got.type())));
   return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Comparison> CompareDescribed(const TensorRef& golden,
+                                            const TensorRef& actual,
+                                            const CompareOptions& options,
+                                            ThreadPool* pool) {
+  return UnlessBlind(CompareConverted(golden, actual, options, pool));
 }
 
 absl::StatusOr<std::vector<Comparison>> CompareDumpFolders(
@@ -141,11 +153,12 @@ absl::StatusOr<std::vector<Comparison>> CompareDumpFolders(
     NPUREF_ASSIGN_OR_RETURN(
         Comparison result,
         Within(other->second->file.path(),
-               CompareDescribed(want.ref, got.ref, options, pool)));
+               CompareConverted(want.ref, got.ref, options, pool)));
     result.file = label;
     result.op = dumped.op;
     results.push_back(std::move(result));
   }
+  NPUREF_RETURN_IF_ERROR(RefuseBlindPass(results));
   return results;
 }
 

@@ -36,6 +36,9 @@ struct GoldenOptions {
   // Also writes the cases of a suite that are up to date.
   bool force = false;
   Progress progress;
+  // Draws the random inputs of every case so that no sum rounds, as the case's
+  // key "exact_sums" does.
+  bool exact_sums = false;
 };
 
 struct GoldenReport {

@@ -1,18 +1,23 @@
 #include "npuref/golden/golden_judge.h"
 
+#include <algorithm>
 #include <cstddef>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "nlohmann/json.hpp"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/diagnosis/diagnose.h"
-#include "npuref/golden/case_computation.h"
+#include "npuref/golden/alias.h"
+#include "npuref/golden/case_derivation.h"
+#include "npuref/golden/exact_sums.h"
+#include "npuref/ops/operators.h"
 #include "npuref/serialization/checksum.h"
 #include "npuref/serialization/json.h"
-#include "npuref/verdict/blindness.h"
-#include "npuref/verdict/computation.h"
 #include "npuref/verdict/judge.h"
+#include "npuref/verdict/residual/residual.h"
 
 namespace npuref {
 namespace {
@@ -31,46 +36,71 @@ absl::StatusOr<GoldenJudge> GoldenJudge::Open(const std::string& folder,
                                               ThreadPool* pool) {
   NPUREF_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(folder));
   GoldenJudge judge(std::move(manifest), options, pool);
-  const JsonField& root = judge.manifest_.root;
-  if (root["case"]) {
-    std::string path;
-    root["case_path"].Read(path);
-    NPUREF_ASSIGN_OR_RETURN(judge.spec_, Case::Read(root["case"], path));
-  }
+  if (judge.manifest_.root["case"]) NPUREF_RETURN_IF_ERROR(judge.ReadCase());
   return judge;
 }
 
-absl::Status GoldenJudge::FindComputation(const GoldenFile& file, bool trusted,
-                                          Output& output) const {
-  if (!spec_ || manifest_.root["external"] || output.trusted ||
-      (!trusted && !output.inputs.empty()))
+absl::Status GoldenJudge::ReadCase() {
+  const JsonField& root = manifest_.root;
+  std::string path;
+  root["case_path"].Read(path);
+  NPUREF_ASSIGN_OR_RETURN(spec_, Case::Read(root["case"], path));
+  external_ = static_cast<bool>(root["external"]);
+  // Inputs that the folder lacks are made again.
+  if (Warnings ignored; !external_) return DrawExactSums(*spec_, ignored);
+  // Derive checks this reading against the user's golden, so a guess is safe.
+  Json json = root["case"].value();
+  const bool is_ours =
+      IsOneOf(spec_->op, "BatchMatMul Graph") || Operator::Find(spec_->op).ok();
+  if (!json.contains("as") && !is_ours) json["as"] = "MatMul";
+  if (Warnings ignored; !ApplyAlias({}, path, json, ignored).ok())
     return absl::OkStatus();
-  const bool partial = file.name.role == Role::kPartial;
-  const bool stacked = IsOneOf(spec_->op, "AllReduce ReduceScatter");
-  if (IsOneOf(spec_->op, "AllGather AllToAll Broadcast"))
-    return absl::OkStatus();
+  absl::StatusOr<Case> meant =
+      Case::Read(JsonField::Of(std::move(json), manifest_.folder), path);
+  if (meant.ok()) spec_ = *std::move(meant);
+  return absl::OkStatus();
+}
+
+absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
+  if (loaded_ >= wanted) return absl::OkStatus();
+  const bool is_stacked = IsOneOf(spec_->op, "AllReduce ReduceScatter");
+  const auto load = [&](const CaseTensor& input, const GoldenFile* stored) {
+    if (stored == nullptr)
+      return spec_->Input(is_stacked ? StackedInput(*spec_) : input, pool_);
+    return wanted == Inputs::kVerified ? manifest_.Load(*stored)
+                                       : manifest_.Map(*stored);
+  };
   std::vector<SharedTensor> inputs;
   for (const CaseTensor& input : spec_->inputs) {
-    const GoldenFile* stored = manifest_.Find(input.name, Role::kInput,
-                                              partial ? file.name.folder : "");
-    if (stored == nullptr && (partial || !trusted)) return absl::OkStatus();
-    NPUREF_ASSIGN_OR_RETURN(
-        SharedTensor tensor,
-        stored == nullptr
-            ? spec_->Input(stacked ? StackedInput(*spec_) : input, pool_)
-        : trusted ? manifest_.Load(*stored)
-                  : manifest_.Map(*stored));
+    const GoldenFile* stored = manifest_.Find(input.name, Role::kInput);
+    if (stored == nullptr && wanted == Inputs::kMapped) return absl::OkStatus();
+    NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, load(input, stored));
     inputs.push_back(std::move(tensor));
   }
-  NPUREF_ASSIGN_OR_RETURN(
-      std::optional<Computation> computation,
-      ComputationOf(*spec_, inputs, file.name.name, partial));
-  output.reference.reset();
-  if (computation) output.reference.emplace(*std::move(computation), pool_);
-  output.unit_open = LeavesUnitOpen(*spec_, inputs);
-  output.inputs = std::move(inputs);
-  output.trusted = trusted;
+  inputs_ = std::move(inputs);
+  loaded_ = wanted;
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Derivation>> GoldenJudge::Derive(
+    const GoldenFile& file, const TensorRef& golden, Inputs wanted) {
+  if (!spec_ || OnlyMovesData(*spec_)) return std::nullopt;
+  if (!external_) {
+    NPUREF_RETURN_IF_ERROR(LoadInputs(wanted));
+    return Within(manifest_.folder, DerivationOf(*spec_, inputs_, file, pool_));
+  }
+  // The user's operator is ours only if the user's golden passes as ours.
+  if (HasExactSums() || !LoadInputs(wanted).ok()) return std::nullopt;
+  const absl::StatusOr<std::optional<Derivation>> guess =
+      DerivationOf(*spec_, inputs_, file, pool_);
+  if (!guess.ok() || !*guess || !(*guess)->MayRound()) return std::nullopt;
+  NPUREF_ASSIGN_OR_RETURN(
+      const ResidualFindings findings,
+      JudgeResidual(*(*guess)->products, golden, /*truth=*/nullptr, pool_));
+  const bool is_ours = findings.pattern.empty() &&
+                       findings.sensitivity.sees_gross_faults &&
+                       std::ranges::count(findings.outside, 1) == 0;
+  return is_ours ? *guess : std::nullopt;
 }
 
 void GoldenJudge::FindRanks(const GoldenFile& file, Output& output) const {
@@ -90,43 +120,54 @@ void GoldenJudge::FindRanks(const GoldenFile& file, Output& output) const {
   }
 }
 
-absl::StatusOr<Rule> GoldenJudge::RuleOf(const Output& output) const {
+absl::StatusOr<std::optional<Rule>> GoldenJudge::StatedRule() const {
   if (!options_.rule.empty()) return Rule::Parse(options_.rule);
   if (spec_ && spec_->root["rule"])
     return Rule::Parse(spec_->root["rule"].Text());
-  return Rule{output.unit_open && output.reference &&
-                      output.reference->computation().SumsFloats()
-                  ? Rule::kBound
-                  : Rule::kExact};
+  return std::nullopt;
 }
 
-absl::StatusOr<Comparison> GoldenJudge::Compare(const GoldenFile& file,
-                                                Bytes actual) {
-  if (file.checksum.empty())
-    return Invalid(manifest_.folder, ": it has no golden for ",
-                   file.name.File());
-  NPUREF_ASSIGN_OR_RETURN(const SharedTensor golden, manifest_.Map(file));
+bool GoldenJudge::HasExactSums() const { return spec_ && spec_->exact_sums; }
+
+std::optional<std::string> GoldenJudge::WarnOfExactFallback(
+    const GoldenFile& file) const {
+  if (!spec_ || HasExactSums()) return std::nullopt;
+  if (external_ && IsFloat(file.layout.type()) && !spec_->root["unit"]) {
+    return "the expected output is not a sum of products that npuref knows, so "
+           "it was compared exactly: name a rule, or say with the case's "
+           "\"as\" what the operator computes";
+  }
+  if (!LeavesUnitOpen(*spec_, inputs_)) return std::nullopt;
+  return "no bound is derived for this output, so it was compared exactly: "
+         "name a unit or a rule";
+}
+
+absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
+                                                  Bytes actual, bool equal,
+                                                  Output& output) {
   // A device's tensor with the recorded checksum stands for the golden.
-  const bool equal = actual.size() == golden.ref.bytes.size() &&
-                     Checksum(actual) == file.checksum;
-  if (!equal) NPUREF_RETURN_IF_ERROR(manifest_.Load(file).status());
-  Output own;
-  Output& output =
-      file.name.role == Role::kPartial ? own : outputs_[file.name.name];
-  NPUREF_ASSIGN_OR_RETURN(const Rule stated, RuleOf(output));
-  NPUREF_RETURN_IF_ERROR(
-      FindComputation(file, !equal || stated.kind == Rule::kRatio, output));
-  NPUREF_ASSIGN_OR_RETURN(Rule rule, RuleOf(output));
-  if (equal && !output.reference && output.inputs.empty() &&
-      rule.NeedsComputation())
-    rule = {};
-  const Expectation expectation = {
-      {file.layout, equal ? actual : golden.ref.bytes},
-      rule,
-      output.reference ? &*output.reference : nullptr,
-      file.name.role == Role::kPartial ? Shape() : file.offset};
-  if (output.reference)
-    NPUREF_RETURN_IF_ERROR(Within(manifest_.folder, expectation.CheckFit()));
+  NPUREF_ASSIGN_OR_RETURN(const SharedTensor stored,
+                          equal ? manifest_.Map(file) : manifest_.Load(file));
+  const TensorRef golden = {.layout = file.layout,
+                            .bytes = equal ? actual : stored.ref.bytes};
+  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule());
+  const bool passes_anyway = equal && !(stated && stated->kind == Rule::kRatio);
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::optional<Derivation> derivation,
+      Derive(file, golden,
+             passes_anyway ? Inputs::kMapped : Inputs::kVerified));
+  const Derivation* known = derivation ? &*derivation : nullptr;
+  Expectation expectation = {
+      .golden = golden,
+      .rule = stated.value_or(HasExactSums() ? Rule() : DefaultRule(known)),
+      // A partial sum is only a help in finding a fault.
+      .rule_is_default = !stated && file.name.role == Role::kOutput,
+      .either_zero = HasExactSums(),
+      .derivation = known};
+  // Inputs that the folder lacks are not made again for equal bytes.
+  if (passes_anyway && inputs_.empty() && expectation.rule.NeedsComputation())
+    expectation.rule = {};
+
   RankContext none;
   if (!equal) FindRanks(file, output);
   RankContext& ranks = equal ? none : *output.ranks;
@@ -135,16 +176,37 @@ absl::StatusOr<Comparison> GoldenJudge::Compare(const GoldenFile& file,
       Comparison result,
       JudgeAndDiagnose(expectation, actual, ranks, options_.metrics,
                        options_.error_map, pool_));
-  result.file = file.name.File();
-  if (!std::exchange(output.warned, true) && file.name.role == Role::kOutput) {
-    if (std::optional<std::string> warning = BlindnessWarning(expectation))
+  if (!result.passed && !stated && known == nullptr) {
+    if (std::optional<std::string> warning = WarnOfExactFallback(file))
       result.warnings.push_back(*std::move(warning));
   }
-  if (!result.passed && rule.kind == Rule::kExact && output.unit_open &&
-      options_.rule.empty())
-    result.warnings.emplace_back(
-        "no bound is derived for this output, so it was compared exactly: name "
-        "a unit or a rule");
+  return result;
+}
+
+absl::StatusOr<Comparison> GoldenJudge::Compare(const GoldenFile& file,
+                                                Bytes actual) {
+  if (file.checksum.empty())
+    return Invalid(manifest_.folder, ": it has no golden for ",
+                   file.name.File());
+  Output& output = outputs_[{file.name.name, file.name.role}];
+  const std::string checksum = Checksum(actual);
+  const std::string key = absl::StrCat(
+      ToString(file.offset), file.layout.ToString(), file.checksum, checksum);
+  Comparison result;
+  if (const auto known = output.passes.find(key);
+      known != output.passes.end()) {
+    result = known->second;
+  } else {
+    const bool equal = std::ssize(actual) == file.layout.byte_size() &&
+                       checksum == file.checksum;
+    NPUREF_ASSIGN_OR_RETURN(result, JudgeFile(file, actual, equal, output));
+    if (result.passed) output.passes.emplace(key, result);
+  }
+  result.file = file.name.File();
+  std::erase_if(result.warnings, [&](const std::string& warning) {
+    const bool is_new = output.warnings.insert(warning).second;
+    return !is_new && result.passed && !result.blind;
+  });
   return result;
 }
 

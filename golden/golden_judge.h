@@ -1,8 +1,12 @@
+// Compares a device's tensors with those of one golden folder, by what its
+// manifest knows of how they were made.
+
 #ifndef NPUREF_GOLDEN_GOLDEN_JUDGE_H_
 #define NPUREF_GOLDEN_GOLDEN_JUDGE_H_
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,13 +21,12 @@
 #include "npuref/golden/manifest.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/verdict/comparison.h"
-#include "npuref/verdict/reference.h"
+#include "npuref/verdict/derivation.h"
+#include "npuref/verdict/judge.h"
 #include "npuref/verdict/rule.h"
 
 namespace npuref {
 
-// Compares a device's tensors with those of one golden folder, by what its
-// manifest knows of how they were made.
 class GoldenJudge {
  public:
   static absl::StatusOr<GoldenJudge> Open(const std::string& folder,
@@ -32,20 +35,28 @@ class GoldenJudge {
 
   const Manifest& manifest() const { return manifest_; }
 
-  // `file` is one of the manifest's results.
+  // `file` is one of the manifest's results. The comparison may be blind.
   absl::StatusOr<Comparison> Compare(const GoldenFile& file, Bytes actual);
 
  private:
+  // How much work the inputs are worth.
+  enum class Inputs : uint8_t {
+    kNone,
+    // Maps what the folder has, which costs nothing.
+    kMapped,
+    // Checks them against their checksums, and makes missing ones again.
+    kVerified
+  };
+
   // What the ranks' results of one output share.
   struct Output {
-    std::vector<SharedTensor> inputs;
-    std::optional<Reference> reference;
-    // Whether the inputs were checked, or made again.
-    bool trusted = false;
-    bool unit_open = false;
-    bool warned = false;
+    // A warning is given once.
+    std::set<std::string> warnings;
     std::optional<RankContext> ranks;
     std::vector<SharedTensor> rank_goldens;
+    // By the slice, and the checksums of the golden and of the device's tensor.
+    // After an AllReduce, most ranks repeat one of these.
+    std::map<std::string, Comparison> passes;
   };
 
   GoldenJudge(Manifest manifest, CompareOptions options, ThreadPool* pool)
@@ -53,17 +64,30 @@ class GoldenJudge {
         options_(std::move(options)),
         pool_(pool) {}
 
-  // Without `trusted` it only maps what the folder has, which costs nothing.
-  absl::Status FindComputation(const GoldenFile& file, bool trusted,
-                               Output& output) const;
+  absl::Status ReadCase();
+  absl::Status LoadInputs(Inputs wanted);
+  absl::StatusOr<std::optional<Derivation>> Derive(const GoldenFile& file,
+                                                   const TensorRef& golden,
+                                                   Inputs wanted);
   void FindRanks(const GoldenFile& file, Output& output) const;
-  absl::StatusOr<Rule> RuleOf(const Output& output) const;
+  // The option's or the case's, if there is one.
+  absl::StatusOr<std::optional<Rule>> StatedRule() const;
+  bool HasExactSums() const;
+  // For a failure by the default rule "exact", where rounding may be the cause.
+  std::optional<std::string> WarnOfExactFallback(const GoldenFile& file) const;
+  absl::StatusOr<Comparison> JudgeFile(const GoldenFile& file, Bytes actual,
+                                       bool equal, Output& output);
 
   Manifest manifest_;
   CompareOptions options_;
   ThreadPool* pool_;
+  // Whether the user computed the goldens.
+  bool external_ = false;
+  // For such goldens, the case as one of our operators would have it.
   std::optional<Case> spec_;
-  std::map<std::string, Output> outputs_;
+  Inputs loaded_ = Inputs::kNone;
+  std::vector<SharedTensor> inputs_;
+  std::map<std::pair<std::string, Role>, Output> outputs_;
 };
 
 }  // namespace npuref

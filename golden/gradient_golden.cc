@@ -5,7 +5,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/golden/matmul_case.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 

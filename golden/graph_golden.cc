@@ -29,23 +29,39 @@
 namespace npuref {
 namespace {
 
-// `graph` has the case's inputs as its first nodes.
-absl::Status Write(const GoldenJob& job, Graph& graph, int64_t dies) {
-  const std::vector<std::string>& names = graph.outputs;
+int64_t DiesOf(const Case& spec) {
+  const bool has_dies = IsOneOf(spec.op, "Graph") || spec.root["dies"];
+  return has_dies ? ReadDies(spec.root) : 1;
+}
+
+}  // namespace
+
+absl::StatusOr<DiePlan> PlanGraphCase(const Case& spec,
+                                      const std::vector<SharedTensor>& inputs,
+                                      Graph& graph) {
+  const int64_t dies = DiesOf(spec);
+  NPUREF_RETURN_IF_ERROR(spec.root.status());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    graph.nodes[i].type = inputs[i].ref.layout.type();
+    graph.nodes[i].shape = inputs[i].ref.layout.shape();
+  }
+  return Within(spec.path, DiePlan::Make(graph, dies));
+}
+
+absl::Status WriteGraphGolden(const GoldenJob& job) {
   const Case& spec = job.spec;
+  NPUREF_ASSIGN_OR_RETURN(Graph graph, GraphOfCase(spec));
+  const int64_t dies = DiesOf(spec);
+  NPUREF_RETURN_IF_ERROR(spec.root.status());
   NPUREF_RETURN_IF_ERROR(job.Ranks(0).status());
+  const std::vector<std::string>& names = graph.outputs;
   for (const std::string& name : names)
     NPUREF_RETURN_IF_ERROR(spec.root.Check(CheckTensorName(name)));
   NPUREF_ASSIGN_OR_RETURN(const std::vector<SharedTensor> inputs, job.Inputs());
-  std::vector<TensorRef> values;
-  for (const SharedTensor& input : inputs) {
-    Node& node = graph.nodes[values.size()];
-    node.type = input.ref.layout.type();
-    node.shape = input.ref.layout.shape();
-    values.push_back(input.ref);
-  }
   NPUREF_ASSIGN_OR_RETURN(const DiePlan plan,
-                          Within(spec.path, DiePlan::Make(graph, dies)));
+                          PlanGraphCase(spec, inputs, graph));
+  std::vector<TensorRef> values;
+  for (const SharedTensor& input : inputs) values.push_back(input.ref);
   NPUREF_ASSIGN_OR_RETURN(
       const std::vector<GraphResult> results,
       Within(spec.path, RunGraph(graph, plan, values, job.pool)));
@@ -61,17 +77,6 @@ absl::Status Write(const GoldenJob& job, Graph& graph, int64_t dies) {
     }
   }
   return absl::OkStatus();
-}
-
-}  // namespace
-
-absl::Status WriteGraphGolden(const GoldenJob& job) {
-  const JsonField& root = job.spec.root;
-  NPUREF_ASSIGN_OR_RETURN(Graph graph, GraphOfCase(job.spec));
-  const int64_t dies =
-      IsOneOf(job.spec.op, "Graph") || root["dies"] ? ReadDies(root) : 1;
-  NPUREF_RETURN_IF_ERROR(root.status());
-  return Write(job, graph, dies);
 }
 
 absl::StatusOr<Graph> GraphOfCase(const Case& spec) {

@@ -11,7 +11,7 @@
 #include "npuref/base/text.h"
 #include "npuref/golden/case.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 namespace {
@@ -65,17 +65,24 @@ absl::Status BindRoles(const Case& spec,
   return spec.root.status();
 }
 
+absl::StatusOr<MatMulPlan> PlanOfShapes(const Shape& a, const Shape& b,
+                                        const MatMulOptions& options) {
+  const MatMulShapes shapes = {.a = a,
+                               .b = b,
+                               .transpose_a = options.transpose_a,
+                               .transpose_b = options.transpose_b};
+  const Distribution one_rank = {
+      .strategy = {.a = Shape(a.size(), 1), .b = Shape(b.size(), 1)}};
+  return MatMulPlan::Make(shapes, options.distribution.value_or(one_rank));
+}
+
 absl::StatusOr<MatMulPlan> PlanOfCase(const Case& spec,
                                       const MatMulOptions& options) {
-  MatMulShapes shapes = {{}, {}, options.transpose_a, options.transpose_b};
-  NPUREF_ASSIGN_OR_RETURN(shapes.a, spec.ShapeOf(spec.inputs[0]));
-  NPUREF_ASSIGN_OR_RETURN(shapes.b, spec.ShapeOf(spec.inputs[1]));
-  NPUREF_RETURN_IF_ERROR(spec.inputs[0].field.Check(CheckShape(shapes.a)));
-  NPUREF_RETURN_IF_ERROR(spec.inputs[1].field.Check(CheckShape(shapes.b)));
-  const Distribution one_rank = {
-      {Shape(shapes.a.size(), 1), Shape(shapes.b.size(), 1)}};
-  absl::StatusOr<MatMulPlan> plan =
-      MatMulPlan::Make(shapes, options.distribution.value_or(one_rank));
+  NPUREF_ASSIGN_OR_RETURN(const Shape a, spec.ShapeOf(spec.inputs[0]));
+  NPUREF_ASSIGN_OR_RETURN(const Shape b, spec.ShapeOf(spec.inputs[1]));
+  NPUREF_RETURN_IF_ERROR(spec.inputs[0].field.Check(CheckShape(a)));
+  NPUREF_RETURN_IF_ERROR(spec.inputs[1].field.Check(CheckShape(b)));
+  absl::StatusOr<MatMulPlan> plan = PlanOfShapes(a, b, options);
   NPUREF_RETURN_IF_ERROR(spec.root.Check(plan.status()));
   return plan;
 }
@@ -114,10 +121,11 @@ MatMulOptions ReadMatMulOptions(const JsonField& field) {
 }
 
 Json ToJson(const MatMulOptions& options, const MatMulProblem& problem) {
-  Json json = {{"unit", ToString(problem.arithmetic.unit)},
+  const Contraction& sums = problem.contraction;
+  Json json = {{"unit", ToString(sums.arithmetic.unit)},
                {"transpose_a", options.transpose_a},
                {"transpose_b", options.transpose_b}};
-  if (const int bits = problem.a.steps.fraction_bits; bits < 23) {
+  if (const int bits = sums.a.steps.fraction_bits; bits < 23) {
     json["precision"] = bits == 10 ? "tf32" : "hf32";
     json["precision_round"] = Name(options.precision_rounding);
   }
@@ -125,14 +133,13 @@ Json ToJson(const MatMulOptions& options, const MatMulProblem& problem) {
   if (options.scales.group_size)
     json["group_size"] = *options.scales.group_size;
   if (options.relu) json["relu"] = true;
-  json["round"] = Name(problem.out_cast.rounding);
-  json["saturate"] = problem.out_cast.saturate;
+  json["round"] = Name(sums.out_cast.rounding);
+  json["saturate"] = sums.out_cast.saturate;
   if (options.distribution) {
     json["strategy"] = {ToJson(options.distribution->strategy.a),
                         ToJson(options.distribution->strategy.b)};
     json["reduce_order"] = Name(options.reduction.order);
-    json["reduce_dtype"] =
-        Name(options.reduction.type.value_or(problem.sum_type));
+    json["reduce_dtype"] = Name(options.reduction.type.value_or(sums.sum_type));
   }
   return json;
 }

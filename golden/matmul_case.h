@@ -33,7 +33,10 @@ absl::Status BindRoles(const Case& spec,
                        const std::vector<SharedTensor>& inputs,
                        MatMulOptions& options);
 
-// From the shapes of the first two inputs. Without a strategy, for one rank.
+// Without a strategy, for one rank.
+absl::StatusOr<MatMulPlan> PlanOfShapes(const Shape& a, const Shape& b,
+                                        const MatMulOptions& options);
+// The same from the shapes of the case's first two inputs.
 absl::StatusOr<MatMulPlan> PlanOfCase(const Case& spec,
                                       const MatMulOptions& options);
 

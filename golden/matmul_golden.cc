@@ -19,11 +19,11 @@
 #include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/ops/gemm/product.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/matmul_ranks.h"
-#include "npuref/ops/product.h"
 #include "npuref/serialization/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
@@ -47,8 +47,9 @@ class RankWriter {
     const Slice slice = plan_.partial.SliceOf(plan_.out_shape, members[0]);
     NPUREF_ASSIGN_OR_RETURN(const std::vector<Tensor> partials,
                             ranks_.Partials(members[0]));
-    NPUREF_ASSIGN_OR_RETURN(const Layout layout,
-                            Layout::Make(ranks_.problem.out_type, slice.shape));
+    NPUREF_ASSIGN_OR_RETURN(
+        const Layout layout,
+        Layout::Make(ranks_.problem.contraction.out_type, slice.shape));
     NPUREF_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(layout));
     NPUREF_RETURN_IF_ERROR(
         ranks_.Result(members[0], partials, layout, result.bytes().data()));
@@ -89,7 +90,7 @@ class RankWriter {
         const Slice slice,
         Within(input.name,
                ranks_.SliceOfExtra(RoleOf(input), whole.layout.shape(), rank)));
-    if (RoleOf(input) != "bias" || !ranks_.problem.start ||
+    if (RoleOf(input) != "bias" || !ranks_.problem.contraction.start ||
         plan_.KPart(rank) == 0) {
       return job_.AddSlice(name, whole, slice, input.storage);
     }
@@ -198,8 +199,9 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
       const MatMulProblem problem,
       Within(spec.path,
              MatMulProblem::Make(inputs[0].ref, inputs[1].ref, options)));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
-                          output.OutputLayout(problem.out_type, problem.shape));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Layout layout,
+      output.OutputLayout(problem.contraction.out_type, problem.shape()));
   job.writer.header().update(ToJson(options, problem));
   if (backward) {
     NPUREF_RETURN_IF_ERROR(WriteGradients(
@@ -208,8 +210,8 @@ absl::Status WriteMatMulGolden(const GoldenJob& job) {
   if (options.distribution)
     return WriteRanks(job, inputs, options, problem, *plan, layout);
   NPUREF_ASSIGN_OR_RETURN(Tensor y, Tensor::Allocate(layout));
-  NPUREF_RETURN_IF_ERROR(RunProduct(problem, {Slice::All(problem.shape)},
-                                    layout, y.bytes().data(), job.pool));
+  NPUREF_RETURN_IF_ERROR(
+      RunProduct(problem.contraction, layout, y.bytes().data(), job.pool));
   return job.writer.Add({output.name, Role::kOutput}, y.ref());
 }
 

@@ -10,7 +10,7 @@
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/random_tensor.h"
 #include "npuref/kernels/random.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 namespace {

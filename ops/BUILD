@@ -11,6 +11,7 @@ npuref_layer(
         "//base:core",
         "//kernels",
         "//layout",
+        "//ops/gemm",
         "//param",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -4,6 +4,7 @@
 #ifndef NPUREF_OPS_DIE_PLAN_H_
 #define NPUREF_OPS_DIE_PLAN_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -55,6 +56,15 @@ struct DiePlan {
   };
 
   struct PlannedNode {
+    bool IsProduct() const {
+      return op != nullptr &&
+             (op->kind == Operator::kMatMul || op->kind == Operator::kConv2D);
+    }
+    // Whether the dies' values of an input are added up first.
+    bool SumsOverDies() const {
+      return fission || std::ranges::any_of(edges, &Edge::reduce);
+    }
+
     // Of the whole value.
     Layout layout;
     const Operator* op = nullptr;

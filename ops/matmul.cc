@@ -1,9 +1,9 @@
 #include "npuref/ops/matmul.h"
 
 #include "npuref/base/status.h"
+#include "npuref/ops/gemm/product.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/matmul_ranks.h"
-#include "npuref/ops/product.h"
 
 namespace npuref {
 
@@ -11,22 +11,23 @@ absl::StatusOr<Tensor> MatMul(const TensorRef& a, const TensorRef& b,
                               const MatMulOptions& options, ThreadPool* pool) {
   NPUREF_ASSIGN_OR_RETURN(const MatMulProblem problem,
                           MatMulProblem::Make(a, b, options));
-  NPUREF_ASSIGN_OR_RETURN(
-      const Layout layout,
-      Layout::Make(problem.out_type, problem.shape, options.out_storage));
+  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
+                          Layout::Make(problem.contraction.out_type,
+                                       problem.shape(), options.out_storage));
   NPUREF_ASSIGN_OR_RETURN(Tensor out, Tensor::Allocate(layout));
   if (!options.distribution) {
-    NPUREF_RETURN_IF_ERROR(RunProduct(problem, {Slice::All(problem.shape)},
-                                      layout, out.bytes().data(), pool));
+    NPUREF_RETURN_IF_ERROR(
+        RunProduct(problem.contraction, layout, out.bytes().data(), pool));
     return out;
   }
-  NPUREF_ASSIGN_OR_RETURN(
-      const MatMulPlan plan,
-      MatMulPlan::Make(problem.stored_shapes, *options.distribution));
-  const MatMulRanks ranks = {problem, plan, options.reduction, pool};
+  const MatMulPlan& plan = *problem.plan;
+  const MatMulRanks ranks = {.problem = problem,
+                             .plan = plan,
+                             .reduction = options.reduction,
+                             .pool = pool};
   for (int64_t rank = 0; rank < plan.devices(); ++rank) {
     if (!plan.partial.IsFirstHolder(rank)) continue;
-    const Slice slice = plan.partial.SliceOf(problem.shape, rank);
+    const Slice slice = plan.partial.SliceOf(problem.shape(), rank);
     NPUREF_ASSIGN_OR_RETURN(const Layout window,
                             layout.Slice(slice.offset, slice.shape));
     NPUREF_ASSIGN_OR_RETURN(const std::vector<Tensor> partials,

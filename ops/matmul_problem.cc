@@ -1,10 +1,13 @@
 #include "npuref/ops/matmul_problem.h"
 
 #include <algorithm>
+#include <string_view>
+#include <utility>
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/unit.h"
+#include "npuref/ops/matmul_epilogue.h"
 
 namespace npuref {
 namespace {
@@ -15,11 +18,6 @@ bool IsSmallInteger(DataType type) { return type == kInt8 || type == kInt4; }
 bool IsHalf(DataType type) { return type == kFloat16 || type == kBFloat16; }
 bool IsSmallFloat(DataType type) {
   return IsFloatFactor(type) && Bits(type) <= 8;
-}
-
-TensorRef Oriented(const TensorRef& tensor, bool transposed) {
-  return {transposed ? tensor.layout.Transposed() : tensor.layout,
-          tensor.bytes};
 }
 
 absl::Status CheckTypes(DataType a, DataType b, const Scales& scales) {
@@ -52,82 +50,87 @@ absl::Status CheckTypes(DataType a, DataType b, const Scales& scales) {
 }
 
 // The scale or offset of an operand, rounded to `type`.
-absl::StatusOr<Grid> OperandGrid(std::string_view name, const TensorRef& values,
-                                 DataType type, bool transposed,
-                                 const MatMulProblem::Operand& operand,
-                                 std::optional<int64_t> group) {
+absl::StatusOr<BlockwiseValues> OperandValues(std::string_view name,
+                                              const TensorRef& values,
+                                              DataType type, bool transposed,
+                                              const Factors& operand,
+                                              std::optional<int64_t> group) {
   if (!IsFloat(values.layout.type()))
     return Invalid(name, ": its type is ", Name(values.layout.type()),
                    ", not a float");
   NPUREF_ASSIGN_OR_RETURN(
       const Tensor rounded,
       Within(name, ToPlain(Oriented(values, transposed), type)));
-  absl::StatusOr<Grid> grid =
-      Grid::Make(rounded.ref(), kFloat32, operand.tensor.layout.shape(), group);
-  if (grid.ok() || group) return Within(name, std::move(grid));
-  return Invalid(name, ": ", grid.status().message(),
+  absl::StatusOr<BlockwiseValues> blocks = BlockwiseValues::Make(
+      rounded.ref(), kFloat32,
+      std::get<TensorRef>(operand.source).layout.shape(), group);
+  if (blocks.ok() || group) return Within(name, std::move(blocks));
+  return Invalid(name, ": ", blocks.status().message(),
                  "; for groups, state a group_size");
 }
 
+// Integer weights are dequantised to the activations' type.
 absl::Status SetWeightScales(const MatMulOptions& options,
-                             MatMulProblem& problem) {
+                             Contraction& contraction) {
   const Scales& scales = options.scales;
-  OperandSteps& steps = problem.b.steps;
-  steps.rounded_to = problem.a.tensor.layout.type();
-  problem.arithmetic.b = problem.arithmetic.a;
-  problem.group_size = scales.group_size.value_or(1);
+  OperandSteps& steps = contraction.b.steps;
+  steps.rounded_to = contraction.a.type();
+  contraction.arithmetic.b = contraction.arithmetic.a;
   NPUREF_ASSIGN_OR_RETURN(
       steps.scale,
-      OperandGrid("b_scale", *scales.b_scale, steps.rounded_to,
-                  options.transpose_b, problem.b, scales.group_size));
+      OperandValues("b_scale", *scales.b_scale, steps.rounded_to,
+                    options.transpose_b, contraction.b, scales.group_size));
   if (!scales.b_offset) return absl::OkStatus();
   NPUREF_ASSIGN_OR_RETURN(
       steps.offset,
-      OperandGrid("b_offset", *scales.b_offset, steps.rounded_to,
-                  options.transpose_b, problem.b, scales.group_size));
+      OperandValues("b_offset", *scales.b_offset, steps.rounded_to,
+                    options.transpose_b, contraction.b, scales.group_size));
   return absl::OkStatus();
 }
 
+// MX scales multiply the factors. Other scales multiply each block's sum.
 absl::Status SetBlockScales(const MatMulOptions& options,
-                            MatMulProblem& problem) {
+                            Contraction& contraction) {
   const Scales& scales = options.scales;
-  const bool mx = scales.a_scale->layout.type() == kFloat8E8M0;
-  if (mx != (scales.b_scale->layout.type() == kFloat8E8M0)) {
+  const bool is_mx = scales.a_scale->layout.type() == kFloat8E8M0;
+  if (is_mx != (scales.b_scale->layout.type() == kFloat8E8M0))
     return Invalid("a_scale and b_scale must both be float8_e8m0, or neither");
-  }
-  const int64_t group = problem.group_size =
-      scales.group_size.value_or(mx ? 32 : 128);
-  NPUREF_ASSIGN_OR_RETURN(const Grid a,
-                          OperandGrid("a_scale", *scales.a_scale, kFloat32,
-                                      options.transpose_a, problem.a, group));
-  NPUREF_ASSIGN_OR_RETURN(const Grid b,
-                          OperandGrid("b_scale", *scales.b_scale, kFloat32,
-                                      options.transpose_b, problem.b, group));
-  if (mx) {
-    problem.a.steps.scale = a;
-    problem.b.steps.scale = b;
-    problem.arithmetic.a.min_exponent = problem.arithmetic.b.min_exponent =
-        Precision().min_exponent;
+  const int64_t group = GroupSizeOf(scales);
+  NPUREF_ASSIGN_OR_RETURN(
+      const BlockwiseValues a,
+      OperandValues("a_scale", *scales.a_scale, kFloat32, options.transpose_a,
+                    contraction.a, group));
+  NPUREF_ASSIGN_OR_RETURN(
+      const BlockwiseValues b,
+      OperandValues("b_scale", *scales.b_scale, kFloat32, options.transpose_b,
+                    contraction.b, group));
+  if (is_mx) {
+    contraction.a.steps.scale = a;
+    contraction.b.steps.scale = b;
+    contraction.arithmetic.a.min_exponent = Precision().min_exponent;
+    contraction.arithmetic.b.min_exponent = Precision().min_exponent;
     return absl::OkStatus();
   }
   if (options.split_k != 1)
     return Invalid("scales per block already split K, so split_k must be 1");
-  problem.a.block_scale = a;
-  problem.b.block_scale = b;
-  problem.block_depth = std::min(a.columns_per_value(), b.rows_per_value());
+  contraction.a.block_scale = a;
+  contraction.b.block_scale = b;
+  contraction.cuts.scale_block =
+      std::min(a.columns_per_value(), b.rows_per_value());
   return absl::OkStatus();
 }
 
 absl::Status SetPrecision(const MatMulOptions& options,
-                          MatMulProblem& problem) {
-  const DataType type = problem.a.tensor.layout.type();
+                          Contraction& contraction) {
+  const DataType type = contraction.a.type();
   std::string_view precision = options.precision;
   if (precision.empty() && type == kFloat32 && IsOneOf(options.unit, "h100"))
     precision = "tf32";
   if (precision.empty()) return absl::OkStatus();
-  constexpr std::string_view kPrecisions[] = {"tf32", "hf32"};
+  constexpr std::string_view kNames[] = {"tf32", "hf32"};
+  constexpr int kFractionBits[] = {10, 11};
   NPUREF_ASSIGN_OR_RETURN(const int index,
-                          FindName("precision", precision, kPrecisions));
+                          FindName("precision", precision, kNames));
   if (type != kFloat32)
     return Invalid("precision ", precision, " is for float32 inputs, not ",
                    Name(type));
@@ -137,82 +140,79 @@ absl::Status SetPrecision(const MatMulOptions& options,
     return Invalid("precision ", precision,
                    " rounds by rint, round or trunc, not ", Name(rounding));
   }
-  problem.arithmetic.a.fraction_bits = problem.arithmetic.b.fraction_bits =
-      10 + index;
-  problem.a.steps = problem.b.steps = {.fraction_bits = 10 + index,
-                                       .fraction_rounding = rounding};
-  return absl::OkStatus();
-}
-
-absl::Status SetOutput(const MatMulOptions& options, MatMulProblem& problem) {
-  const Scales& scales = options.scales;
-  const bool integers = IsInteger(problem.a.tensor.layout.type());
-  std::optional<TensorRef> late_bias;
-  if (options.bias) {
-    const DataType type = options.bias->layout.type();
-    if (type != kFloat32 && !IsHalf(type) && !(integers && type == kInt32)) {
-      return Invalid("bias: its type is ", Name(type), ", not float32, float16",
-                     integers ? ", bfloat16 or int32" : " or bfloat16");
-    }
-    Shape columns = problem.shape;
-    columns[columns.size() - 2] = 1;
-    const Shape& shape = options.bias->layout.shape();
-    if (shape.empty() || shape.back() != columns.back()) {
-      return Invalid("bias: shape ", ToString(shape),
-                     " does not end in N = ", columns.back());
-    }
-    if (integers ? type != kInt32 : scales.b_scale || scales.token_scale) {
-      late_bias = options.bias;
-    } else {
-      NPUREF_ASSIGN_OR_RETURN(
-          problem.start,
-          Within("bias", Grid::Make(*options.bias, problem.sum_type, columns)));
-    }
-  }
-  const bool scaled = scales.scale || scales.token_scale || late_bias;
-  problem.out_type =
-      options.out_type.value_or(integers && !scaled ? kInt32 : kFloat32);
-  if (!(IsFloat(problem.out_type) || IsInteger(problem.out_type)) ||
-      problem.out_type == kFloat8E8M0) {
-    return Invalid("a MatMul's output cannot be ", Name(problem.out_type));
-  }
-  problem.out_cast = options.out_cast;
-  problem.out_cast.saturate |= scales.scale && problem.out_type == kInt8;
-  NPUREF_ASSIGN_OR_RETURN(problem.epilogue,
-                          Epilogue::Make(options, problem.shape, integers,
-                                         problem.out_type, late_bias));
+  contraction.arithmetic.a.fraction_bits = kFractionBits[index];
+  contraction.arithmetic.b.fraction_bits = kFractionBits[index];
+  contraction.a.steps = contraction.b.steps = {
+      .fraction_bits = kFractionBits[index], .fraction_rounding = rounding};
   return absl::OkStatus();
 }
 
 }  // namespace
 
+TensorRef Oriented(const TensorRef& tensor, bool transposed) {
+  return {.layout = transposed ? tensor.layout.Transposed() : tensor.layout,
+          .bytes = tensor.bytes};
+}
+
+int64_t GroupSizeOf(const Scales& scales) {
+  if (scales.group_size) return *scales.group_size;
+  if (!scales.a_scale) return 1;
+  return scales.a_scale->layout.type() == kFloat8E8M0 ? 32 : 128;
+}
+
+absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
+                                          const Shape& shape, int64_t depth,
+                                          const MatMulOptions& options) {
+  const DataType a_type = a.type();
+  const DataType b_type = b.type();
+  NPUREF_RETURN_IF_ERROR(CheckTypes(a_type, b_type, options.scales));
+  NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(options.unit, a_type));
+  if (options.split_k < 1 || options.split_k > std::max<int64_t>(depth, 1)) {
+    return Invalid("split_k is ", options.split_k,
+                   "; it must be from 1 to K = ", depth);
+  }
+  Contraction contraction = {.a = std::move(a),
+                             .b = std::move(b),
+                             .box = Slice::All(shape),
+                             .k_end = depth,
+                             .arithmetic = {.unit = unit,
+                                            .a = PrecisionOf(a_type),
+                                            .b = PrecisionOf(b_type)},
+                             .sum_type = SumTypeOf(a_type),
+                             .cuts = {.split_k = options.split_k}};
+  NPUREF_RETURN_IF_ERROR(SetPrecision(options, contraction));
+  if (options.scales.a_scale) {
+    NPUREF_RETURN_IF_ERROR(SetBlockScales(options, contraction));
+  } else if (options.scales.b_scale) {
+    NPUREF_RETURN_IF_ERROR(SetWeightScales(options, contraction));
+  }
+  NPUREF_RETURN_IF_ERROR(SetStartAndEpilogue(options, contraction));
+  return contraction;
+}
+
 absl::StatusOr<MatMulProblem> MatMulProblem::Make(
     const TensorRef& a, const TensorRef& b, const MatMulOptions& options) {
   NPUREF_RETURN_IF_ERROR(Within("A", a.Check()));
   NPUREF_RETURN_IF_ERROR(Within("B", b.Check()));
-  MatMulProblem problem = {{Oriented(a, options.transpose_a)},
-                           {Oriented(b, options.transpose_b)},
-                           {a.layout.shape(), b.layout.shape(),
-                            options.transpose_a, options.transpose_b}};
-  NPUREF_ASSIGN_OR_RETURN(problem.shape, problem.stored_shapes.ResultShape());
-  const DataType type = a.layout.type();
-  NPUREF_RETURN_IF_ERROR(CheckTypes(type, b.layout.type(), options.scales));
-  NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(options.unit, type));
-  problem.arithmetic = {unit, PrecisionOf(type), PrecisionOf(b.layout.type())};
-  problem.sum_type = SumTypeOf(type);
-  problem.split_k = options.split_k;
-  if (options.split_k < 1 ||
-      options.split_k > std::max<int64_t>(problem.depth(), 1)) {
-    return Invalid("split_k is ", options.split_k,
-                   "; it must be from 1 to K = ", problem.depth());
-  }
-  NPUREF_RETURN_IF_ERROR(SetPrecision(options, problem));
-  if (options.scales.b_scale) {
-    NPUREF_RETURN_IF_ERROR(options.scales.a_scale
-                               ? SetBlockScales(options, problem)
-                               : SetWeightScales(options, problem));
-  }
-  NPUREF_RETURN_IF_ERROR(SetOutput(options, problem));
+  const MatMulShapes shapes = {.a = a.layout.shape(),
+                               .b = b.layout.shape(),
+                               .transpose_a = options.transpose_a,
+                               .transpose_b = options.transpose_b};
+  NPUREF_ASSIGN_OR_RETURN(const Shape shape, shapes.ResultShape());
+  const TensorRef left = Oriented(a, options.transpose_a);
+  NPUREF_ASSIGN_OR_RETURN(
+      Contraction contraction,
+      ContractionOf({.source = left},
+                    {.source = Oriented(b, options.transpose_b)}, shape,
+                    left.layout.shape().back(), options));
+  MatMulProblem problem = {.contraction = std::move(contraction),
+                           .group_size = GroupSizeOf(options.scales)};
+  if (!options.distribution) return problem;
+  NPUREF_ASSIGN_OR_RETURN(problem.plan,
+                          MatMulPlan::Make(shapes, *options.distribution));
+  CutsOfK& cuts = problem.contraction.cuts;
+  cuts.ranks = problem.plan->k_cut;
+  if (cuts.ranks > 1) cuts.reduction_type = options.reduction.type;
   return problem;
 }
 

@@ -1,3 +1,6 @@
+// Checks a MatMul's operands and options, and turns them into a contraction.
+// docs/matmul.md has the forms that are allowed.
+
 #ifndef NPUREF_OPS_MATMUL_PROBLEM_H_
 #define NPUREF_OPS_MATMUL_PROBLEM_H_
 
@@ -5,47 +8,42 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "npuref/kernels/gemm.h"
-#include "npuref/ops/epilogue.h"
+#include "npuref/base/shape.h"
+#include "npuref/layout/tensor.h"
+#include "npuref/ops/gemm/contraction.h"
 #include "npuref/ops/matmul.h"
-#include "npuref/ops/operand_steps.h"
+#include "npuref/ops/matmul_plan.h"
 
 namespace npuref {
 
-// A MatMul whose operands and options have been checked, with every default
-// filled in. It refers to the operands' memory.
+// A MatMul with every default filled in. It refers to the operands' memory.
 struct MatMulProblem {
-  struct Operand {
-    TensorRef tensor;  // With its transpose applied.
-    OperandSteps steps;
-    // Per block: the sum over each `block_depth` of K is multiplied by both
-    // operands' scales before it is added.
-    std::optional<Grid> block_scale;
-  };
-
   static absl::StatusOr<MatMulProblem> Make(const TensorRef& a,
                                             const TensorRef& b,
                                             const MatMulOptions& options);
 
-  int64_t depth() const { return a.tensor.layout.shape().back(); }
+  // Of the whole result.
+  const Shape& shape() const { return contraction.box.shape; }
 
-  Operand a;  // [batch..., M, K]
-  Operand b;  // [batch..., K, N]
-  MatMulShapes stored_shapes;
-  Shape shape;  // Of the result.
-  Arithmetic arithmetic;
-  // Of partial sums: int32 or float32.
-  DataType sum_type = DataType::kFloat32;
-  // The bias, where the sum starts from it.
-  std::optional<Grid> start;
-  int64_t split_k = 1;
-  // Of the operands' scales.
+  Contraction contraction;
+  // Only with a strategy.
+  std::optional<MatMulPlan> plan;
+  // The elements that share one of an operand's scales.
   int64_t group_size = 1;
-  int64_t block_depth = 0;
-  Epilogue epilogue;
-  DataType out_type = DataType::kFloat32;
-  CastOptions out_cast;
 };
+
+// The product of factors whose shapes are known to fit, by the options' unit,
+// precision, bias, scales and output. It leaves their strategy aside. `shape`
+// is [batch..., M, N].
+absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
+                                          const Shape& shape, int64_t depth,
+                                          const MatMulOptions& options);
+
+// By default 32 for MX, 128 for scales per block, and otherwise 1.
+int64_t GroupSizeOf(const Scales& scales);
+
+// The tensor with its last two axes exchanged, if `transposed`.
+TensorRef Oriented(const TensorRef& tensor, bool transposed);
 
 }  // namespace npuref
 

@@ -3,20 +3,18 @@
 #include <utility>
 
 #include "npuref/base/status.h"
-#include "npuref/ops/product.h"
+#include "npuref/ops/gemm/product.h"
 
 namespace npuref {
 
 absl::StatusOr<std::vector<Tensor>> MatMulRanks::Partials(int64_t rank) const {
   std::vector<Tensor> partials;
   if (plan.k_cut == 1) return partials;
-  const Slice slice = plan.partial.SliceOf(problem.shape, rank);
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
-                          Layout::Make(problem.sum_type, slice.shape));
+  const Contraction group = problem.contraction.Restricted(
+      plan.partial.SliceOf(problem.shape(), rank));
   for (int64_t part = 0; part < plan.k_cut; ++part) {
-    NPUREF_ASSIGN_OR_RETURN(Tensor partial, Tensor::Allocate(layout));
-    NPUREF_RETURN_IF_ERROR(RunProduct(problem, {slice, part, plan.k_cut},
-                                      layout, partial.bytes().data(), pool));
+    NPUREF_ASSIGN_OR_RETURN(Tensor partial,
+                            RunProduct(group.Partial(part), pool));
     partials.push_back(std::move(partial));
   }
   return partials;
@@ -31,10 +29,11 @@ absl::StatusOr<Slice> MatMulRanks::SliceOfExtra(std::string_view role,
   const Shape& whole = of_a   ? plan.shapes.a
                        : of_b ? plan.shapes.b
                               : plan.out_shape;
-  const Sharding& sharding = of_a                              ? plan.a
-                             : of_b                            ? plan.b
-                             : role == "bias" && problem.start ? plan.partial
-                                                               : plan.out;
+  const Sharding& sharding = of_a   ? plan.a
+                             : of_b ? plan.b
+                             : role == "bias" && problem.contraction.start
+                                 ? plan.partial
+                                 : plan.out;
   const Slice under = sharding.SliceOf(whole, rank);
   const bool transposed =
       of_a ? plan.shapes.transpose_a : of_b && plan.shapes.transpose_b;
@@ -61,24 +60,21 @@ absl::StatusOr<Slice> MatMulRanks::SliceOfExtra(std::string_view role,
 absl::Status MatMulRanks::Result(int64_t rank,
                                  const std::vector<Tensor>& partials,
                                  const Layout& out, std::byte* out_data) const {
-  const Slice slice = plan.partial.SliceOf(problem.shape, rank);
-  if (partials.empty())
-    return RunProduct(problem, {slice}, out, out_data, pool);
+  const Contraction group = problem.contraction.Restricted(
+      plan.partial.SliceOf(problem.shape(), rank));
+  if (partials.empty()) return RunProduct(group, out, out_data, pool);
   if (reduction.op != Reduction::Op::kSum)
     return Invalid("a MatMul's partials are reduced by sum, not ",
                    Name(reduction.op));
-  if (reduction.type &&
-      (IsFloat(*reduction.type) != IsFloat(problem.sum_type) ||
-       Bits(*reduction.type) > 32)) {
-    return Invalid(Name(problem.sum_type), " partials cannot be reduced in ",
+  if (reduction.type && (IsFloat(*reduction.type) != IsFloat(group.sum_type) ||
+                         Bits(*reduction.type) > 32)) {
+    return Invalid(Name(group.sum_type), " partials cannot be reduced in ",
                    Name(*reduction.type));
   }
 
   NPUREF_ASSIGN_OR_RETURN(const Tensor total,
                           Reduce(Refs(partials), reduction, pool));
-  const TensorRef sums = total.ref();
-  return RunProduct(problem, {.slice = slice, .sums = &sums}, out, out_data,
-                    pool);
+  return FinishSums(group, total.ref(), out, out_data, pool);
 }
 
 }  // namespace npuref

@@ -9,8 +9,8 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/ops/elementwise.h"
+#include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul.h"
-#include "npuref/ops/unit.h"
 
 namespace npuref {
 namespace {
@@ -103,6 +103,14 @@ absl::StatusOr<Conv2DOptions> ConvOptionsOf(const Node& node) {
   return options;
 }
 
+absl::StatusOr<float> SlopeOf(const Node& node) {
+  double alpha = NAN;
+  NPUREF_RETURN_IF_ERROR(Read(node, "alpha", alpha));
+  if (std::isnan(alpha)) return Invalid("LeakyReLU needs its slope, alpha");
+  const DefaultFloatMode float_mode;
+  return static_cast<float>(alpha);
+}
+
 absl::StatusOr<const Operator*> Operator::Find(std::string_view name) {
   std::vector<std::string_view> names;
   for (const Operator& op : kOperators) names.push_back(op.name);
@@ -161,11 +169,8 @@ absl::StatusOr<Tensor> Operator::Run(const Node& node,
   if (kind == kAdd) return Add(inputs[0], inputs[1], out, cast);
   if (kind == kRelu) return LeakyRelu(inputs[0], 0, out, cast);
   if (kind != kLeakyRelu) return Tensor::Copy(inputs[0], out, cast, pool);
-  double alpha = NAN;
-  NPUREF_RETURN_IF_ERROR(Read(node, "alpha", alpha));
-  if (std::isnan(alpha)) return Invalid("LeakyReLU needs its slope, alpha");
-  const DefaultFloatMode float_mode;
-  return LeakyRelu(inputs[0], static_cast<float>(alpha), out, cast);
+  NPUREF_ASSIGN_OR_RETURN(const float slope, SlopeOf(node));
+  return LeakyRelu(inputs[0], slope, out, cast);
 }
 
 }  // namespace npuref

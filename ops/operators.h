@@ -49,6 +49,8 @@ struct Operator {
 // first one's `out_cast`.
 absl::StatusOr<MatMulOptions> MatMulOptionsOf(const Node& node);
 absl::StatusOr<Conv2DOptions> ConvOptionsOf(const Node& node);
+// A LeakyReLU's alpha.
+absl::StatusOr<float> SlopeOf(const Node& node);
 
 }  // namespace npuref
 

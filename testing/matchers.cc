@@ -2,8 +2,10 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "gtest/gtest.h"
 #include "npuref/base/status.h"
 #include "npuref/diagnosis/report.h"
@@ -25,6 +27,18 @@ std::vector<std::byte> BytesOrFailure(
   if (tensor.ok()) return {tensor->ref.bytes.begin(), tensor->ref.bytes.end()};
   ADD_FAILURE() << tensor.status().message();
   return {};
+}
+
+// GoogleTest shows a matcher's explanation only for a failure.
+void ReportPass(const Comparison& result) {
+  for (const std::string& warning : result.warnings)
+    std::cout << "[ WARNING  ] npuref: " << warning << "\n";
+  if (!result.warnings.empty()) {
+    ::testing::Test::RecordProperty("npuref_warnings",
+                                    absl::StrJoin(result.warnings, "\n"));
+  }
+  if (!result.sensitivity.empty())
+    ::testing::Test::RecordProperty("npuref_sensitivity", result.sensitivity);
 }
 
 }  // namespace
@@ -53,7 +67,9 @@ bool OutputMatcher::Matches(Bytes actual, std::ostream* out) const {
     *out << "\n"
          << (result.ok() ? TextReport({&*result, 1})
                          : std::string(result.status().message()));
-  return result.ok() && result->passed;
+  const bool passed = result.ok() && result->passed;
+  if (passed) ReportPass(*result);
+  return passed;
 }
 
 OutputMatcher MatchesGolden(const std::string& folder,
@@ -70,6 +86,14 @@ OutputMatcher MatchesTensor(const TensorRef& golden,
                             const CompareOptions& options) {
   return {"the golden " + golden.layout.ToString(),
           [=](Bytes actual) { return Compare(golden, actual, options); }};
+}
+
+OutputMatcher MatchesComputation(const Computation& computation,
+                                 const Layout& output,
+                                 const CompareOptions& options) {
+  return {"what its operands give, as " + output.ToString(), [=](Bytes actual) {
+            return CompareComputed(computation, {output, actual}, options);
+          }};
 }
 
 }  // namespace npuref

@@ -1,5 +1,6 @@
 // GoogleTest matchers for a kernel's output, which may be any contiguous
-// container. A failure prints the diagnosis. See docs/testing.md.
+// container. A failure prints the diagnosis, and a pass its warnings. See
+// docs/testing.md.
 //
 //   EXPECT_THAT(y, npuref::MatchesGolden(npuref::GoldenFolder()));
 
@@ -20,6 +21,7 @@
 #include "npuref/golden/compare.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/verdict/comparison.h"
+#include "npuref/verdict/computation.h"
 
 namespace npuref {
 
@@ -65,6 +67,12 @@ OutputMatcher MatchesGolden(const std::string& folder,
 // As Compare judges. The tensor's memory must outlive the matcher.
 OutputMatcher MatchesTensor(const TensorRef& golden,
                             const CompareOptions& options = {});
+
+// As CompareComputed judges: by the operands alone. `output` says how the
+// kernel's output is stored. The operands' memory must outlive the matcher.
+OutputMatcher MatchesComputation(const Computation& computation,
+                                 const Layout& output,
+                                 const CompareOptions& options = {});
 
 }  // namespace npuref
 

@@ -63,7 +63,7 @@ struct Comparison {
   bool passed = true;
   int64_t elements = 0;
   // Elements whose bits differ, and those of them outside the rule's limit.
-  // Some rules allow a few.
+  // Some rules allow a few, and rule "residual" may fail with none.
   int64_t differences = 0;
   int64_t mismatches = 0;
   // Of those, where a NaN or an infinity meets anything else. No rule allows
@@ -81,6 +81,14 @@ struct Comparison {
   std::string pattern;
   std::optional<Cause> cause;
   std::optional<ErrorMap> map;
+
+  // For a pass: what it could have seen, as "would catch one lost k, or a gain
+  // of 0.1%". Empty under a rule that sets tolerances of its own.
+  std::string sensitivity;
+  // A pass that says nothing: the default rule would also pass zeros, or the
+  // negated golden. The last warning says why. It is returned only beside a
+  // failure, and is otherwise an error.
+  bool blind = false;
 };
 
 }  // namespace npuref

@@ -8,9 +8,9 @@
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/storage.h"
 #include "npuref/ops/elementwise.h"
-#include "npuref/ops/matmul_plan.h"
+#include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul_problem.h"
-#include "npuref/ops/unit.h"
+#include "npuref/verdict/conv2d_options.h"
 
 namespace npuref {
 namespace {
@@ -24,13 +24,11 @@ absl::StatusOr<Tensor> Product(const Computation& computation, DataType type,
   options.out_storage = {};
   if (computation.kind == Computation::kMatMul)
     return MatMul(operands[0], operands[1], options, pool);
-  const Conv2DOptions& window = computation.window;
   const std::string origin = operands[0].layout.storage().origin;
-  return Conv2D(operands[0], operands[1],
-                {window.strides, window.dilations, window.pads, window.groups,
-                 options.bias, options.unit, options.precision, type, cast,
-                 Storage{origin, origin}},
-                pool);
+  Conv2DOptions conv = Conv2DOptionsOf(computation, type);
+  conv.out_cast = cast;
+  conv.out_storage = Storage{.format = origin, .origin = origin};
+  return Conv2D(operands[0], operands[1], conv, pool);
 }
 
 }  // namespace
@@ -62,11 +60,7 @@ absl::StatusOr<Shape> Computation::ResultShape() const {
     NPUREF_ASSIGN_OR_RETURN(
         const MatMulProblem problem,
         MatMulProblem::Make(operands[0], operands[1], options));
-    if (options.distribution)
-      NPUREF_RETURN_IF_ERROR(
-          MatMulPlan::Make(problem.stored_shapes, *options.distribution)
-              .status());
-    return problem.shape;
+    return problem.shape();
   }
   if (kind == kConv2D) return window.ResultShape(first, operands[1].layout);
   if (kind != kSum)

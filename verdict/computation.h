@@ -1,3 +1,5 @@
+// An operator and its inputs, as a caller states them to a comparison.
+
 #ifndef NPUREF_VERDICT_COMPUTATION_H_
 #define NPUREF_VERDICT_COMPUTATION_H_
 

@@ -17,11 +17,11 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
-#include "npuref/layout/sharding.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/mapped_file.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/metrics.h"
+#include "npuref/verdict/reference.h"
 
 namespace npuref {
 namespace {
@@ -50,24 +50,44 @@ void ForEachDifference(std::span<const TensorView> sides, bool all,
   const int64_t count = ElementCount(sides[0].shape);
   const Bytes a = sides[0].bytes();
   const Bytes b = sides[1].bytes();
+  const auto same_bytes = [&](int64_t first, int64_t size) {
+    const int64_t offset = ByteSize(type, first);
+    return std::memcmp(&a[offset], &b[offset], ByteSize(type, size)) == 0;
+  };
+  // A correct device mostly has the golden's bits, in runs of this length too.
+  constexpr int64_t kGroup = 32;
   Chunk chunk;
   for (int64_t first = 0; first < count; first += kNumberChunk) {
     const int64_t size = std::min(kNumberChunk, count - first);
-    if (!all &&
-        std::memcmp(&a[ByteSize(type, first)], &b[ByteSize(type, first)],
-                    ByteSize(type, size)) == 0)
-      continue;
+    if (!all && same_bytes(first, size)) continue;
     for (size_t side = 0; side < sides.size(); ++side)
       ElementNumbers(sides[side].type, sides[side].bytes(), first, size,
                      chunk[side].data());
-    for (int64_t i = 0; i < size; ++i) {
-      const double g = chunk[0][i];
-      const double x = chunk[1][i];
-      if (all || (g == x ? !SameElement(type, a, b, first + i)
-                         : !(std::isnan(g) && std::isnan(x))))
-        visit(first + i, chunk, i);
+    for (int64_t group = 0; group < size; group += kGroup) {
+      const int64_t end = std::min(group + kGroup, size);
+      if (!all && same_bytes(first + group, end - group)) continue;
+      for (int64_t i = group; i < end; ++i) {
+        const double g = chunk[0][i];
+        const double x = chunk[1][i];
+        const bool differs = g == x ? !SameElement(type, a, b, first + i)
+                                    : !(std::isnan(g) && std::isnan(x));
+        if (all || differs) visit(first + i, chunk, i);
+      }
     }
   }
+}
+
+// The tensor itself if it is row-major already.
+absl::StatusOr<SharedTensor> PlainView(const TensorRef& tensor,
+                                       ThreadPool* pool) {
+  const Layout& layout = tensor.layout;
+  if (LayoutInternals::IsRowMajor(layout)) {
+    NPUREF_ASSIGN_OR_RETURN(const Layout plain,
+                            Layout::Make(layout.type(), layout.shape()));
+    return SharedTensor{.ref = {.layout = plain, .bytes = tensor.bytes}};
+  }
+  NPUREF_ASSIGN_OR_RETURN(Tensor copy, ToPlain(tensor, layout.type(), pool));
+  return SharedTensor::Of(std::move(copy));
 }
 
 class Judging {
@@ -81,18 +101,8 @@ class Judging {
         pool_(pool) {}
 
   absl::Status Run() {
-    sides_ = {findings_.want->ref().stored(), findings_.got->ref().stored()};
-    if (rule_.kind == Rule::kRatio) {
-      NPUREF_RETURN_IF_ERROR(AddSide(expectation_.reference->Exact()));
-      NPUREF_RETURN_IF_ERROR(AddSide(expectation_.reference->Fp32(type_)));
-      MeasureRatios();
-    } else if (rule_.NeedsComputation()) {
-      NPUREF_ASSIGN_OR_RETURN(
-          const Reference::Interval* bounds,
-          expectation_.reference->Bounds(type_, rule_.kind == Rule::kBound));
-      NPUREF_RETURN_IF_ERROR(AddSide(bounds->low.ref()));
-      NPUREF_RETURN_IF_ERROR(AddSide(bounds->high.ref()));
-    }
+    sides_ = {findings_.want->ref.stored(), findings_.got->ref.stored()};
+    if (rule_.NeedsComputation()) NPUREF_RETURN_IF_ERROR(Derive());
     findings_.failed.resize(result_.elements);
     ForEachDifference(sides_, false,
                       [&](int64_t index, const Chunk& chunk, int64_t i) {
@@ -105,24 +115,58 @@ class Judging {
                                 : result_.mismatches;
     result_.passed = !vetoed_ && result_.special_mismatches == 0 &&
                      static_cast<double>(outside) <= allowed;
+    if (residual_ != nullptr) ReportResidual();
     return absl::OkStatus();
   }
 
  private:
-  // Adds this tensor's part of a whole result.
-  absl::Status AddSide(const absl::StatusOr<TensorRef>& whole) {
-    NPUREF_RETURN_IF_ERROR(whole.status());
-    const Shape& shape = expectation_.golden.layout.shape();
-    if (whole->layout.shape() == shape) {
-      sides_.push_back(whole->stored());
-      return absl::OkStatus();
+  // Computes what the rule compares with, besides the golden.
+  absl::Status Derive() {
+    const Contraction& products = *expectation_.derivation->products;
+    if (rule_.kind == Rule::kRatio) {
+      NPUREF_RETURN_IF_ERROR(AddSide(ExactResult(products, pool_)));
+      NPUREF_RETURN_IF_ERROR(AddSide(Fp32Result(products, pool_)));
+      MeasureRatios();
+    } else if (rule_.kind != Rule::kResidual) {
+      const OutputBounds::Kind kind = rule_.kind == Rule::kBound
+                                          ? OutputBounds::kWorstCase
+                                          : OutputBounds::kLikely;
+      NPUREF_ASSIGN_OR_RETURN(OutputBounds bounds,
+                              OutputBounds::Of(products, kind, pool_));
+      NPUREF_RETURN_IF_ERROR(AddSide(std::move(bounds.low)));
+      NPUREF_RETURN_IF_ERROR(AddSide(std::move(bounds.high)));
+    } else if (expectation_.residual != nullptr) {
+      residual_ = expectation_.residual;
+    } else if (products.MayRound()) {
+      NPUREF_ASSIGN_OR_RETURN(own_residual_,
+                              JudgeResidual(products, findings_.got->ref,
+                                            /*truth=*/nullptr, pool_));
+      residual_ = &own_residual_;
     }
-    NPUREF_ASSIGN_OR_RETURN(const TensorRef window,
-                            Window(*whole, {expectation_.offset, shape}));
-    NPUREF_ASSIGN_OR_RETURN(Tensor part,
-                            ToPlain(window, window.layout.type(), pool_));
-    sides_.push_back(parts_.emplace_back(std::move(part)).ref().stored());
     return absl::OkStatus();
+  }
+
+  absl::Status AddSide(absl::StatusOr<Tensor> side) {
+    NPUREF_RETURN_IF_ERROR(side.status());
+    sides_.push_back(parts_.emplace_back(*std::move(side)).ref().stored());
+    return absl::OkStatus();
+  }
+
+  // Adds what the tests of the whole residual found. A device that has the
+  // golden's own bits needs none of them.
+  void ReportResidual() {
+    findings_.sensitivity = residual_->sensitivity;
+    if (result_.passed && result_.differences > 0 &&
+        !residual_->pattern.empty()) {
+      result_.passed = false;
+      result_.pattern = residual_->pattern;
+    }
+    if (overflowed_ > 0) {
+      result_.warnings.push_back(absl::StrCat(
+          overflowed_,
+          " elements differ from the golden by a NaN or an infinity; they pass "
+          "because a correct device may overflow there, or may not"));
+    }
   }
 
   void MeasureRatios() {
@@ -153,7 +197,9 @@ class Judging {
     const double x = chunk[1][i];
     switch (rule_.kind) {
       case Rule::kExact:
-        return false;
+        return expectation_.either_zero && x == 0 && g == 0;
+      case Rule::kResidual:
+        return residual_ != nullptr && residual_->outside[index] == 0;
       case Rule::kBound:
       case Rule::kStatistical:
         // An end that overflowed to NaN limits nothing.
@@ -192,6 +238,10 @@ class Judging {
       result_.largest_error =
           std::max(result_.largest_error, std::fabs(chunk[1][i] - chunk[0][i]));
       if (Within(index, chunk, i)) return;
+    } else if (residual_ != nullptr && residual_->outside[index] == 0) {
+      // The limit of a sum may reach beyond the range of a type.
+      ++overflowed_;
+      return;
     } else {
       ++result_.special_mismatches;
     }
@@ -211,6 +261,10 @@ class Judging {
   // The golden, the device's, and what the rule adds.
   std::vector<TensorView> sides_;
   std::deque<Tensor> parts_;
+  ResidualFindings own_residual_;
+  // Null unless the rule is "residual", and the output may round.
+  const ResidualFindings* residual_ = nullptr;
+  int64_t overflowed_ = 0;
   // The rule fails the tensor, however few the mismatches are.
   bool vetoed_ = false;
   double ratio_limit_ = 0;
@@ -221,11 +275,15 @@ class Judging {
 absl::Status CheckRule(const Expectation& expectation) {
   const Rule& rule = expectation.rule;
   const DataType type = expectation.golden.layout.type();
-  if (rule.NeedsComputation() &&
-      !(expectation.reference != nullptr &&
-        expectation.reference->computation().SumsFloats()))
+  const Derivation* derivation = expectation.derivation;
+  const bool takes_integers = rule.kind == Rule::kResidual;
+  const bool has_products = derivation != nullptr && derivation->products &&
+                            (takes_integers || derivation->SumsFloats());
+  if (rule.NeedsComputation() && !has_products) {
     return Invalid("rule ", rule.ToString(),
-                   " needs the inputs of a MatMul or Conv2D of floats");
+                   " needs the inputs of a MatMul or Conv2D",
+                   takes_integers ? "" : " of floats");
+  }
   if (rule.kind != Rule::kExact && Info(type).kind == TypeKind::kOpaque)
     return Invalid(Name(type), " can only be compared exactly");
   return absl::OkStatus();
@@ -233,30 +291,17 @@ absl::Status CheckRule(const Expectation& expectation) {
 
 }  // namespace
 
-Shape Expectation::WholeCoordinate(int64_t index) const {
-  Shape coordinate = Unravel(index, golden.layout.shape());
-  for (int axis = 0; axis < std::min(offset.size(), coordinate.size()); ++axis)
-    coordinate[axis] += offset[axis];
-  return coordinate;
-}
-
-absl::Status Expectation::CheckFit() const {
-  NPUREF_ASSIGN_OR_RETURN(const Shape shape,
-                          reference->computation().ResultShape());
-  NPUREF_ASSIGN_OR_RETURN(const Layout whole,
-                          Layout::Make(DataType::kUint8, shape));
-  const Shape& own = golden.layout.shape();
-  if (offset.empty() ? own == shape : whole.Slice(offset, own).ok())
-    return absl::OkStatus();
-  return Invalid("the golden's shape is ", ToString(own),
-                 ", but its inputs give ", ToString(shape));
+Rule DefaultRule(const Derivation* derivation) {
+  const bool is_open = derivation != nullptr && derivation->MayRound() &&
+                       !derivation->names_unit;
+  return {.kind = is_open ? Rule::kResidual : Rule::kExact};
 }
 
 Mismatch Findings::Describe(const Layout& stored, int64_t index) const {
   const DataType type = stored.type();
-  const auto shown = [&](const Tensor& plain) {
-    return absl::StrCat(ElementValue(type, plain.bytes(), index), " (",
-                        ElementBits(type, plain.bytes(), index), ")");
+  const auto shown = [&](const SharedTensor& plain) {
+    return absl::StrCat(ElementValue(type, plain.ref.bytes, index), " (",
+                        ElementBits(type, plain.ref.bytes, index), ")");
   };
   const Shape coordinate = Unravel(index, stored.shape());
   const int64_t offset = *stored.Offset(coordinate);
@@ -287,10 +332,8 @@ absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
       AsText(golden.bytes) == AsText(actual))
     return findings;
 
-  NPUREF_ASSIGN_OR_RETURN(findings.want,
-                          ToPlain(golden, golden.layout.type(), pool));
-  NPUREF_ASSIGN_OR_RETURN(findings.got,
-                          ToPlain(device, golden.layout.type(), pool));
+  NPUREF_ASSIGN_OR_RETURN(findings.want, PlainView(golden, pool));
+  NPUREF_ASSIGN_OR_RETURN(findings.got, PlainView(device, pool));
   NPUREF_RETURN_IF_ERROR(Judging(expectation, findings, pool).Run());
   if (ElementCount(golden.layout.storage_shape()) > result.elements) {
     const TensorView stored[] = {golden.stored(), device.stored()};
@@ -300,7 +343,7 @@ absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
     result.padding_mismatches -= result.differences;
   }
   if (with_metrics)
-    std::ranges::copy(MetricsOf(findings.want->ref(), findings.got->ref()),
+    std::ranges::copy(MetricsOf(findings.want->ref, findings.got->ref),
                       std::back_inserter(result.metrics));
   if (expectation.rule.kind == Rule::kMetrics) {
     for (const std::string& name : OutsideUsualLimits(result.metrics)) {

@@ -13,27 +13,31 @@
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/serialization/stored_tensor.h"
 #include "npuref/verdict/comparison.h"
-#include "npuref/verdict/reference.h"
+#include "npuref/verdict/derivation.h"
+#include "npuref/verdict/residual/residual.h"
 #include "npuref/verdict/rule.h"
 
 namespace npuref {
 
+// "residual" for products that may round by no named unit, and otherwise
+// "exact". `derivation` may be null.
+Rule DefaultRule(const Derivation* derivation);
+
 // A golden, and what is known of how it was made.
 struct Expectation {
-  // The coordinate in the whole result of the `index`th logical element.
-  Shape WholeCoordinate(int64_t index) const;
-
-  // Fails unless the golden is all or a slice of the computation's result.
-  absl::Status CheckFit() const;
-
   // Not a window.
   TensorRef golden;
   Rule rule;
+  // Whether nobody chose the rule, so that it must not pass blindly.
+  bool rule_is_default = false;
+  // Whether rule "exact" takes -0 for +0, as exact sums need.
+  bool either_zero = false;
   // Null if the computation is unknown.
-  Reference* reference = nullptr;
-  // Of a rank's slice within the whole result.
-  Shape offset;
+  const Derivation* derivation = nullptr;
+  // What rule "residual" finds in the device's tensor, if it has run already.
+  const ResidualFindings* residual = nullptr;
 };
 
 struct Findings {
@@ -43,9 +47,11 @@ struct Findings {
   Comparison comparison;
   // Unless the bytes are equal: both as plain tensors, and for each element
   // whether it is a mismatch.
-  std::optional<Tensor> want;
-  std::optional<Tensor> got;
+  std::optional<SharedTensor> want;
+  std::optional<SharedTensor> got;
   std::vector<uint8_t> failed;
+  // If rule "residual" has measured it.
+  std::optional<Sensitivity> sensitivity;
 };
 
 // `actual` is stored as the golden is. Equal bytes cost one pass and no memory,

@@ -1,242 +1,153 @@
 #include "npuref/verdict/reference.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "npuref/base/float_mode.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
-#include "npuref/base/text.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/layout_internals.h"
-#include "npuref/layout/sharding.h"
-#include "npuref/ops/conv2d.h"
-#include "npuref/ops/epilogue.h"
-#include "npuref/ops/grid.h"
-#include "npuref/ops/matmul_problem.h"
-#include "npuref/ops/unit.h"
+#include "npuref/ops/gemm/blockwise_values.h"
+#include "npuref/ops/gemm/epilogue.h"
+#include "npuref/ops/gemm/product.h"
+#include "npuref/verdict/residual/error_model.h"
+#include "npuref/verdict/residual/output_ranges.h"
 #include "npuref/verdict/sum_error.h"
-#include "npuref/verdict/terms.h"
 
 namespace npuref {
 namespace {
 
 using enum DataType;
 
-std::span<float> Floats(Tensor& tensor) {
-  return {reinterpret_cast<float*>(tensor.bytes().data()),
-          tensor.bytes().size() / sizeof(float)};
+template <typename T>
+T* ElementsOf(Tensor& tensor) {
+  return reinterpret_cast<T*>(tensor.bytes().data());
 }
 
-// As float32, in the tensor's origin format.
-absl::StatusOr<Tensor> WeightsOf(const TensorRef& tensor, int min_exponent,
-                                 float margin) {
-  const std::string origin = tensor.layout.storage().origin;
-  NPUREF_ASSIGN_OR_RETURN(
-      const Layout layout,
-      Layout::Make(kFloat32, tensor.layout.shape(), {origin, origin}));
-  NPUREF_ASSIGN_OR_RETURN(Tensor weights, Tensor::Copy(tensor, layout));
-  const auto least = static_cast<float>(std::ldexp(1, min_exponent));
-  for (float& value : Floats(weights)) value = WeightOf(value, least) * margin;
-  return weights;
+Contraction ByUnit(Contraction contraction, Unit::Kind unit) {
+  contraction.arithmetic.unit = {.kind = unit};
+  contraction.cuts.split_k = 1;
+  return contraction;
 }
 
-// The same product, of the weights of the factors and the bias.
-struct WeightedProduct {
-  static absl::StatusOr<WeightedProduct> Make(const Computation& source) {
-    WeightedProduct product = {source.kind, source.window};
-    bool with_bias = source.options.bias.has_value();
-    if (source.kind == Computation::kMatMul) {
-      NPUREF_ASSIGN_OR_RETURN(
-          const MatMulProblem problem,
-          MatMulProblem::Make(source.operands[0], source.operands[1],
-                              source.options));
-      for (const auto& [operand, precision] :
-           {std::pair(&problem.a, problem.arithmetic.a),
-            std::pair(&problem.b, problem.arithmetic.b)}) {
-        NPUREF_ASSIGN_OR_RETURN(
-            Tensor weights,
-            Factors(*operand, Slice::All(operand->tensor.layout.shape()),
-                    precision.min_exponent));
-        product.tensors.push_back(std::move(weights));
-      }
-      product.depth = problem.depth();
-      product.epilogue = problem.epilogue;
-      with_bias = problem.start.has_value();
-    } else {
-      for (const TensorRef& operand : source.operands) {
-        // tf32 and hf32 may round a factor up.
-        const float margin = source.options.precision.empty() ? 1 : 1 + 0x1p-9F;
-        NPUREF_ASSIGN_OR_RETURN(
-            Tensor weights,
-            WeightsOf(operand, PrecisionOf(operand.layout.type()).min_exponent,
-                      margin));
-        product.tensors.push_back(std::move(weights));
-      }
-      const Shape filter =
-          LayoutInternals::AsNchw(source.operands[1].layout).shape();
-      product.depth = filter[1] * filter[2] * filter[3];
-    }
-    if (with_bias) {
-      NPUREF_ASSIGN_OR_RETURN(Tensor weights,
-                              WeightsOf(*source.options.bias, -126, 1));
-      product.tensors.push_back(std::move(weights));
-    }
-    return product;
-  }
-
-  void Square() {
-    for (Tensor& tensor : tensors) {
-      for (float& value : Floats(tensor)) value *= value;
-    }
-  }
-
-  absl::StatusOr<Tensor> Run(ThreadPool* pool) const {
-    Computation computation = {
-        kind, {tensors[0].ref(), tensors[1].ref()}, {}, window};
-    if (tensors.size() > 2) computation.options.bias = tensors[2].ref();
-    return computation.Run(kFloat32, pool);
-  }
-
-  Computation::Kind kind;
-  Conv2DOptions window;
-  std::vector<Tensor> tensors;
-  int64_t depth = 0;
-  Epilogue epilogue;
-};
-
-// For a row of the result: how much the scales magnify the sum's error, and the
-// size of a bias that comes after the sum.
-void ExpandEpilogue(const Epilogue& epilogue, Shape at,
-                    std::vector<float>& gain, std::vector<float>& bias) {
-  at.pop_back();
-  const int64_t row = at.back();
-  at.pop_back();
-  std::ranges::fill(gain, 1);
-  for (const std::optional<Grid>* scale :
-       {&epilogue.scale, &epilogue.token_scale}) {
-    if (!*scale) continue;
-    (*scale)->Expand(at, row, 0, std::ssize(gain), bias.data());
-    for (size_t i = 0; i < gain.size(); ++i) gain[i] *= std::fabs(bias[i]);
-  }
-  std::ranges::fill(bias, 0);
-  if (epilogue.bias)
-    epilogue.bias->Expand(at, row, 0, std::ssize(bias), bias.data());
+// The same values as a row-major array of `type`.
+absl::StatusOr<Tensor> RowMajor(Tensor tensor, DataType type,
+                                ThreadPool* pool) {
+  const Layout& layout = tensor.layout();
+  if (LayoutInternals::IsRowMajor(layout) && layout.type() == type)
+    return tensor;
+  return ToPlain(tensor.ref(), type, pool);
 }
 
-// The greatest distance of each output from the true one, as float32.
-absl::StatusOr<Tensor> Tolerances(const Computation& computation,
-                                  const double* exact, bool worst,
+absl::StatusOr<Tensor> ResultOf(const Contraction& contraction,
+                                ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(Tensor result, RunProduct(contraction, pool));
+  return RowMajor(std::move(result), contraction.out_type, pool);
+}
+
+// The sums alone, in the contraction's OutputLayout.
+absl::StatusOr<Tensor> BareSums(Contraction contraction, DataType type,
+                                ThreadPool* pool) {
+  contraction.epilogue = {};
+  contraction.out_type = type;
+  contraction.out_cast = {};
+  return RunProduct(contraction, pool);
+}
+
+// The sums of the products' weights, or with `squared`, of their squares.
+absl::StatusOr<Tensor> WeightSums(const Contraction& source, bool squared,
                                   ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(WeightedProduct product,
-                          WeightedProduct::Make(computation));
-  NPUREF_ASSIGN_OR_RETURN(Tensor weights, product.Run(pool));
-  std::optional<Tensor> squares;
-  if (!worst) {
-    product.Square();
-    NPUREF_ASSIGN_OR_RETURN(squares, product.Run(pool));
+  Contraction weighted = ByUnit(source, Unit::kFp32);
+  const auto powered = [squared](float size) {
+    return squared ? size * size : std::fabs(size);
+  };
+  for (const auto& [factors, precision] :
+       {std::pair(&weighted.a, source.arithmetic.a),
+        std::pair(&weighted.b, source.arithmetic.b)}) {
+    const float least = std::ldexp(1.0F, precision.min_exponent);
+    factors->steps.last_step = [=](std::span<float> values) {
+      for (float& value : values) value = powered(WeightOf(value, least));
+    };
   }
-  const SumError error = SumError::Of(computation, product.depth);
-  const double steepest =
-      std::max(1.0F, std::fabs(computation.slope.value_or(1)));
-  // Where the sum is hidden by what follows it, it may be as large as it can
-  // be.
-  const bool hidden =
-      product.epilogue.bias || computation.options.relu || computation.slope;
-  const Shape& shape = weights.layout().shape();
-  const std::span<float> values = Floats(weights);
-  std::vector<float> gain(shape.back(), 1);
-  std::vector<float> bias(shape.back());
-  for (int64_t first = 0; first < std::ssize(values); first += shape.back()) {
-    if (product.epilogue.NeedsFloat32())
-      ExpandEpilogue(product.epilogue, Unravel(first, shape), gain, bias);
-    for (int64_t j = 0, i = first; j < shape.back(); ++j, ++i) {
-      const double sum = hidden && (exact[i] <= 0 || product.epilogue.bias)
-                             ? values[i]
-                             : exact[i] / std::max(gain[j], 0x1p-126F);
-      const double own =
-          worst ? error.Worst(values[i])
-                : error.Likely(values[i], Floats(*squares)[i], sum);
-      const double late =
-          0x1p-21 * std::fabs(bias[j]) * std::max(gain[j], 1.0F);
-      values[i] =
-          static_cast<float>((own * gain[j] + late) * steepest * (1 + 0x1p-20));
-    }
+  for (std::optional<BlockwiseValues>* values :
+       {&weighted.start, &weighted.a.block_scale, &weighted.b.block_scale}) {
+    if (!*values) continue;
+    NPUREF_ASSIGN_OR_RETURN(*values, (*values)->Changed(powered));
   }
-  return weights;
+  return BareSums(std::move(weighted), kFloat32, pool);
 }
 
 }  // namespace
 
-absl::StatusOr<Tensor> Reference::RunWith(const std::string& unit,
-                                          DataType type) const {
-  Computation plain = computation_;
-  if (IsOneOf(plain.options.unit, "h100") &&
-      plain.operands[0].layout.type() == kFloat32 &&
-      plain.options.precision.empty())
-    plain.options.precision = "tf32";
-  plain.options.unit = unit;
-  plain.options.split_k = 1;
-  plain.options.distribution.reset();
-  return plain.Run(type, pool_);
+absl::StatusOr<Tensor> ExactResult(const Contraction& contraction,
+                                   ThreadPool* pool) {
+  Contraction exact = ByUnit(contraction, Unit::kExact);
+  std::erase_if(exact.epilogue.steps, [](const EpilogueStep& step) {
+    return step.kind == EpilogueStep::kCast;
+  });
+  exact.out_type = kFloat64;
+  return ResultOf(exact, pool);
 }
 
-absl::StatusOr<TensorRef> Reference::Exact() {
-  if (!exact_) {
-    NPUREF_ASSIGN_OR_RETURN(exact_, RunWith("exact", kFloat64));
-  }
-  return exact_->ref();
+absl::StatusOr<Tensor> Fp32Result(const Contraction& contraction,
+                                  ThreadPool* pool) {
+  return ResultOf(ByUnit(contraction, Unit::kFp32), pool);
 }
 
-absl::StatusOr<TensorRef> Reference::Fp32(DataType type) {
-  if (!fp32_.contains(type)) {
-    NPUREF_ASSIGN_OR_RETURN(Tensor result, RunWith("fp32", type));
-    fp32_.emplace(type, std::move(result));
-  }
-  return fp32_.at(type).ref();
-}
-
-absl::StatusOr<const Reference::Interval*> Reference::Bounds(DataType type,
-                                                             bool worst) {
-  if (const auto known = bounds_.find({type, worst}); known != bounds_.end())
-    return &known->second;
+absl::StatusOr<OutputBounds> OutputBounds::Of(const Contraction& contraction,
+                                              Kind kind, ThreadPool* pool) {
   const DefaultFloatMode float_mode;
-  NPUREF_ASSIGN_OR_RETURN(const TensorRef exact, Exact());
-  const auto* middle = reinterpret_cast<const double*>(exact.bytes.data());
-  NPUREF_ASSIGN_OR_RETURN(Tensor tolerances,
-                          Tolerances(computation_, middle, worst, pool_));
-  NPUREF_ASSIGN_OR_RETURN(const Layout layout,
-                          Layout::Make(type, exact.layout.shape()));
-  const CastOptions cast = computation_.options.out_cast;
-  // The ends go through float32, from which casts are fast. Unless that is the
-  // cast itself, they first move outwards by more than it rounds.
-  const bool direct =
-      type == kFloat32 && cast.rounding == Rounding::kRint && !cast.saturate;
-  // The cast keeps the order of values, so it takes the ends to the ends.
-  const auto cast_end = [&](double sign) -> absl::StatusOr<Tensor> {
-    NPUREF_ASSIGN_OR_RETURN(const Layout floats,
-                            Layout::Make(kFloat32, layout.shape()));
-    NPUREF_ASSIGN_OR_RETURN(Tensor end, Tensor::Allocate(floats));
-    const std::span<float> ends = Floats(end);
-    const std::span<float> distances = Floats(tolerances);
-    const double margin = direct ? 0 : 0x1p-23;
-    for (size_t i = 0; i < ends.size(); ++i)
-      ends[i] = static_cast<float>(
-          middle[i] + sign * (distances[i] +
-                              margin * (std::fabs(middle[i]) + distances[i])));
-    if (direct) return end;
-    return Tensor::Copy(end.ref(), layout, cast, pool_);
-  };
-  NPUREF_ASSIGN_OR_RETURN(Tensor low, cast_end(-1));
-  NPUREF_ASSIGN_OR_RETURN(Tensor high, cast_end(1));
-  return &bounds_
-              .emplace(std::pair(type, worst),
-                       Interval{std::move(low), std::move(high)})
-              .first->second;
+  // The two ends take the places of the sums and of the weights, row by row.
+  NPUREF_ASSIGN_OR_RETURN(
+      Tensor low, BareSums(ByUnit(contraction, Unit::kExact), kFloat32, pool));
+  NPUREF_ASSIGN_OR_RETURN(Tensor high,
+                          WeightSums(contraction, /*squared=*/false, pool));
+  std::optional<Tensor> squares;
+  if (kind == kLikely) {
+    NPUREF_ASSIGN_OR_RETURN(squares,
+                            WeightSums(contraction, /*squared=*/true, pool));
+  }
+  NPUREF_ASSIGN_OR_RETURN(const Layout matrices,
+                          contraction.MatricesLayout(kFloat32));
+  const SumError error = SumError::Of(contraction);
+  const Slice& box = contraction.box;
+  const int64_t columns = box.shape.back();
+  OutputRanges ranges(contraction);
+  std::vector<float> limits(columns);
+  for (int64_t first = 0; first < ElementCount(box.shape); first += columns) {
+    Shape place = Unravel(first, box.shape);
+    const int64_t offset = *matrices.Offset(place);
+    float* sums = ElementsOf<float>(low) + offset;
+    float* weights = ElementsOf<float>(high) + offset;
+    for (int64_t j = 0; j < columns; ++j) {
+      const double limit =
+          squares
+              ? error.Likely(weights[j],
+                             ElementsOf<float>(*squares)[offset + j], sums[j])
+              : error.Worst(weights[j]);
+      // The exact sum was rounded to float32, and its ends will be.
+      limits[j] = static_cast<float>(limit * (1 + 0x1p-20) +
+                                     0x1p-23 * std::fabs(sums[j]));
+    }
+    for (int axis = 0; axis < place.size(); ++axis)
+      place[axis] += box.offset[axis];
+    ranges.Follow(BatchOf(place),
+                  {place[place.size() - 2], place.back(), 1, columns},
+                  {sums, limits.size()}, limits);
+    std::ranges::copy(ranges.low, sums);
+    std::ranges::copy(ranges.high, weights);
+  }
+  NPUREF_ASSIGN_OR_RETURN(low, RowMajor(std::move(low), kFloat32, pool));
+  NPUREF_ASSIGN_OR_RETURN(high, RowMajor(std::move(high), kFloat32, pool));
+  return OutputBounds{.low = std::move(low), .high = std::move(high)};
 }
 
 }  // namespace npuref

@@ -1,49 +1,34 @@
+// What the rules "bound", "statistical" and "ratio" compare with, besides the
+// golden: other results of the same float products. Each is the contraction's
+// output as a row-major array.
+
 #ifndef NPUREF_VERDICT_REFERENCE_H_
 #define NPUREF_VERDICT_REFERENCE_H_
 
-#include <map>
-#include <optional>
-#include <string>
-#include <utility>
-
 #include "absl/status/statusor.h"
-#include "npuref/base/data_type.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/verdict/computation.h"
+#include "npuref/ops/gemm/contraction.h"
 
 namespace npuref {
 
-// What rules compare with besides the golden: whole plain results of a
-// computation that SumsFloats(). Each is made when first needed, and serves all
-// the ranks.
-class Reference {
- public:
-  // The least and the greatest output that a correct device can give.
-  struct Interval {
-    Tensor low;
-    Tensor high;
-  };
+// The exact unit's result, as float64.
+absl::StatusOr<Tensor> ExactResult(const Contraction& contraction,
+                                   ThreadPool* pool);
 
-  Reference(Computation computation, ThreadPool* pool)
-      : computation_(std::move(computation)), pool_(pool) {}
+// The fp32 unit's result, with K in one piece.
+absl::StatusOr<Tensor> Fp32Result(const Contraction& contraction,
+                                  ThreadPool* pool);
 
-  const Computation& computation() const { return computation_; }
+// The least and the greatest output that a correct device can give.
+struct OutputBounds {
+  enum Kind : uint8_t { kWorstCase, kLikely };
 
-  // The true result, as float64.
-  absl::StatusOr<TensorRef> Exact();
-  // The fp32 unit's.
-  absl::StatusOr<TensorRef> Fp32(DataType type);
-  absl::StatusOr<const Interval*> Bounds(DataType type, bool worst);
+  static absl::StatusOr<OutputBounds> Of(const Contraction& contraction,
+                                         Kind kind, ThreadPool* pool);
 
- private:
-  absl::StatusOr<Tensor> RunWith(const std::string& unit, DataType type) const;
-
-  Computation computation_;
-  ThreadPool* pool_;
-  std::optional<Tensor> exact_;
-  std::map<DataType, Tensor> fp32_;
-  std::map<std::pair<DataType, bool>, Interval> bounds_;
+  Tensor low;
+  Tensor high;
 };
 
 }  // namespace npuref

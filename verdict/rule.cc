@@ -34,7 +34,8 @@ constexpr RuleForm kRuleForms[] = {
     {"metrics"},
     {"bound"},
     {"statistical"},
-    {"ratio", {"limit"}, {4}}};
+    {"ratio", {"limit"}, {4}},
+    {"residual"}};
 
 // A finite value's place among those of its type, counted from zero.
 int64_t Ordinal(DataType type, double value) {

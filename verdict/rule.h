@@ -1,3 +1,5 @@
+// What a comparison demands. docs/verdicts.md defines each rule.
+
 #ifndef NPUREF_VERDICT_RULE_H_
 #define NPUREF_VERDICT_RULE_H_
 
@@ -11,7 +13,6 @@
 
 namespace npuref {
 
-// What a comparison demands. docs/verdicts.md defines each rule.
 struct Rule {
   enum Kind : uint8_t {
     kExact,
@@ -22,7 +23,8 @@ struct Rule {
     kMetrics,
     kBound,
     kStatistical,
-    kRatio
+    kRatio,
+    kResidual
   };
 
   // Takes a name, and after a colon its numbers in order or by name:

@@ -6,8 +6,8 @@
 
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
-#include "npuref/ops/matmul.h"
 #include "npuref/verdict/element.h"
+#include "npuref/verdict/residual/error_model.h"
 
 namespace npuref {
 namespace {
@@ -23,23 +23,18 @@ double Growth(double step, int64_t count) {
 
 }  // namespace
 
-SumError SumError::Of(const Computation& computation, int64_t depth) {
-  const MatMulOptions& options = computation.options;
-  SumError error = {depth, Bits(computation.operands[0].layout.type()) <= 8
-                               ? 0x1p-13
-                               : 0x1p-23};
-  // Scales and an activation round too.
-  const int64_t roundings =
-      2 * depth + 2 +
-      (options.scales.scale || options.scales.token_scale ||
-               options.scales.b_scale || computation.slope
-           ? 8
-           : 0);
+SumError SumError::Of(const Contraction& contraction) {
+  const int64_t depth = contraction.ProductCount();
+  SumError error = {.depth = depth, .step = AccumulatorStep(contraction)};
+  // The operands' scales round too.
+  const bool has_scales =
+      contraction.b.steps.scale || contraction.b.block_scale;
+  const int64_t roundings = 2 * depth + 2 + (has_scales ? 8 : 0);
   error.floor = static_cast<double>(roundings) * 0x1p-126;
-  if (const std::optional<DataType> type = options.reduction.type;
-      options.distribution && type && IsFloat(*type) && Bits(*type) < 32) {
-    const int64_t steps =
-        2 * options.distribution->strategy.CutOfK(options.transpose_a);
+  const CutsOfK& cuts = contraction.cuts;
+  if (const std::optional<DataType> type = cuts.reduction_type;
+      type && IsFloat(*type) && Bits(*type) < 32) {
+    const int64_t steps = 2 * cuts.ranks * cuts.repeats;
     error.reduction = Growth(Spacing(*type, 1) / 2, steps);
     error.floor += static_cast<double>(steps) * Spacing(*type, 0);
   }

@@ -1,27 +1,19 @@
+// How far a device's sum of products may lie from the true one, by the rules
+// "bound" and "statistical". docs/verdicts.md has the proof of the worst case,
+// and the assumptions of the likely one.
+
 #ifndef NPUREF_VERDICT_SUM_ERROR_H_
 #define NPUREF_VERDICT_SUM_ERROR_H_
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 
-#include "npuref/verdict/computation.h"
+#include "npuref/ops/gemm/contraction.h"
 
 namespace npuref {
 
-// A factor's weight is its size, where a subnormal counts as `least`, the
-// smallest normal value: a unit aligns by encoded exponents.
-template <typename T>
-T WeightOf(T factor, T least) {
-  return factor == 0 ? 0 : std::max(std::fabs(factor), least);
-}
-
-// How far a device's sum of products may lie from the true one.
-// docs/verdicts.md has the proof of the worst case, and the assumptions of the
-// likely one.
 struct SumError {
-  // For a computation that SumsFloats(), whose sums have `depth` products.
-  static SumError Of(const Computation& computation, int64_t depth);
+  // For a contraction that SumsFloats().
+  static SumError Of(const Contraction& contraction);
 
   // `weights` sums the products of the factors' weights, and the bias's size.
   // `squares` sums the squares of the same.

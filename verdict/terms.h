@@ -5,17 +5,11 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
-#include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
-#include "npuref/layout/sharding.h"
-#include "npuref/layout/tensor.h"
-#include "npuref/ops/matmul_problem.h"
-#include "npuref/verdict/computation.h"
+#include "npuref/verdict/derivation.h"
 
 namespace npuref {
 
@@ -31,24 +25,17 @@ struct Terms {
   double start = 0;
 };
 
-// A MatMul's operand as float32 values that the unit multiplies: dequantised,
-// scaled and narrowed. Only `box` of it, as a plain tensor. With
-// `weights_from`, the exponent of subnormals, each value is replaced by its
-// weight: see WeightOf.
-absl::StatusOr<Tensor> Factors(const MatMulProblem::Operand& operand,
-                               const Slice& box,
-                               std::optional<int> weights_from = {});
-
-// Reads the terms of outputs. It keeps the rows and columns that it has read.
-// The caller holds a DefaultFloatMode.
+// Reads the terms of outputs, by their coordinates within the derivation's box.
+// It keeps the rows and columns that it has read. The derivation must outlive
+// it, and the caller holds a DefaultFloatMode.
 class TermReader {
  public:
-  static absl::StatusOr<TermReader> Make(const Computation& computation);
+  explicit TermReader(const Derivation& derivation)
+      : derivation_(&derivation) {}
 
-  const Computation& computation() const { return computation_; }
+  const Derivation& derivation() const { return *derivation_; }
 
-  // The coordinate is one of the whole result. Terms before `first` are left
-  // out, for a MatMul only.
+  // Products before `first` are left out.
   Terms At(const Shape& coordinate, int64_t first = 0) const;
 
   // What the steps after the sum make of it, up to the cast, and with the cast.
@@ -60,15 +47,16 @@ class TermReader {
   double Error(const Terms& terms, bool worst = false) const;
 
  private:
-  explicit TermReader(Computation computation)
-      : computation_(std::move(computation)) {}
+  enum class Operand : uint8_t { kA, kB };
+  // By their batch index and their number.
+  using Lines = std::map<std::vector<int64_t>, std::vector<double>>;
 
-  const std::vector<double>& Line(int side, const Shape& coordinate) const;
-  Terms ConvTerms(const Shape& coordinate) const;
+  const std::vector<double>& Line(Operand operand, const Shape& place) const;
+  Terms ProductTerms(const Shape& coordinate, int64_t first) const;
 
-  Computation computation_;
-  std::optional<MatMulProblem> problem_;
-  mutable std::map<std::vector<int64_t>, std::vector<double>> lines_[2];
+  const Derivation* derivation_;
+  mutable Lines rows_;
+  mutable Lines columns_;
 };
 
 }  // namespace npuref

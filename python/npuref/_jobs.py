@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import inspect
 import json
 import os
 import warnings
@@ -36,10 +37,19 @@ class Report:
         return self.text
 
 
-def _report(function: Callable[..., int], *arguments: object) -> Report:
+def _warn(messages: Sequence[str]) -> None:
+    """Each warning points to the line that called this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    for message in messages:
+        warnings.warn(message, stacklevel=level)
+
+
+def take_report(function: Callable[..., int], *arguments: object) -> Report:
+    """Calls a function of the library that gives a report, and passes its warnings on."""
     report = Handle(function, lib.npuref_report_destroy, *arguments)
-    for line in lib.npuref_report_warnings(report.address).decode(errors="replace").splitlines():
-        warnings.warn(line, stacklevel=3)
+    _warn(lib.npuref_report_warnings(report.address).decode(errors="replace").splitlines())
     return Report(
         bool(lib.npuref_report_passed(report.address)),
         lib.npuref_report_text(report.address).decode(errors="replace"),
@@ -73,7 +83,7 @@ def run(*words: FilePath, **flags: object) -> Report:
             flag = "--" + key.replace("_", "-")
             line.append(flag if value is True else f"{flag}={_flag_value(value)}")
     texts = (ctypes.c_char_p * len(line))(*map(c_text, line))
-    return _report(lib.npuref_command, texts, len(line))
+    return take_report(lib.npuref_command, texts, len(line))
 
 
 def golden(case: FilePath, folder: FilePath, **flags: object) -> Report:
@@ -103,7 +113,9 @@ def compare(
         if not isinstance(golden, (str, os.PathLike)):
             raise TypeError("a path needs a path as its golden; npuref.load reads one as an array")
         paths = path_word(golden), path_word(actual)
-        return run("compare", *paths, output=output, threads=threads, **options)
+        report = run("compare", *paths, output=output, threads=threads, **options)
+        _warn(report.json["warnings"])
+        return report
     if isinstance(golden, (str, os.PathLike)):
         data = device_bytes(actual)
         job: tuple[Any, ...] = (lib.npuref_compare_output, c_text(golden), c_text(output or ""))
@@ -113,4 +125,4 @@ def compare(
         job = (lib.npuref_compare, tensor.address)
     else:
         raise TypeError("only a golden folder has outputs to choose from")
-    return _report(*job, data.ctypes.data, data.nbytes, c_options(options), c_threads(threads))
+    return take_report(*job, data.ctypes.data, data.nbytes, c_options(options), c_threads(threads))

@@ -32,6 +32,7 @@ _SIGNATURES = {
     "conv2d": "ipnsip",
     "compare": "ippnsip",
     "compare_output": "isspnsip",
+    "compare_computed": "ispnpsip",
     "command": "ipnp",
     "report_passed": "ip",
     "report_text": "sp",

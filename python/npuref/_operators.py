@@ -3,11 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from npuref._arrays import DTypeLike, as_array, optional_type_name
-from npuref._library import Handle, c_options, c_threads, lib
+from npuref._jobs import Report, take_report
+from npuref._library import Handle, c_options, c_text, c_threads, lib
 from npuref._memory import Array
 from npuref._tensor import Operand, Stored, c_named, to_array, wrap
+
+
+_MATMUL_TENSORS = ("bias", "scale", "offset", "token_scale", "a_scale", "b_scale", "b_offset")
+
+
+def _wrap_all(inputs: Mapping[str, Operand | None]) -> dict[str, Handle]:
+    tensors = {}
+    for name, operand in inputs.items():
+        try:
+            if operand is not None:
+                tensors[name] = wrap(operand)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return tensors
 
 
 def _call(
@@ -16,15 +32,22 @@ def _call(
     threads: int | None,
     **options: object,
 ) -> Array:
-    tensors = {}
-    for name, operand in inputs.items():
-        try:
-            if operand is not None:
-                tensors[name] = wrap(operand)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
+    tensors = _wrap_all(inputs)
     arguments = (*c_named(tensors), c_options(options), c_threads(threads))
     return to_array(Handle(function, lib.npuref_tensor_destroy, *arguments))
+
+
+def _compare(
+    op: str,
+    inputs: Mapping[str, Operand | None],
+    actual: Operand,
+    threads: int | None = None,
+    **options: object,
+) -> Report:
+    tensors = _wrap_all({**inputs, "actual": actual})
+    output = tensors.pop("actual")
+    arguments = (*c_named(tensors), output.address, c_options(options), c_threads(threads))
+    return take_report(lib.npuref_compare_computed, c_text(op), *arguments)
 
 
 def _in_place(operand: Operand) -> Operand:
@@ -143,3 +166,16 @@ def conv2d(
         saturate=saturate,
         out_format=out_format,
     )
+
+
+def compare_matmul(a: Operand, b: Operand, actual: Operand, **options: Any) -> Report:
+    """Judges a device's a @ b. The options are those of `matmul`, and `rule`."""
+    inputs = {name: options.pop(name, None) for name in _MATMUL_TENSORS}
+    options["reduce_dtype"] = optional_type_name(options.get("reduce_dtype"))
+    return _compare("MatMul", {"a": _in_place(a), "b": _in_place(b), **inputs}, actual, **options)
+
+
+def compare_conv2d(x: Operand, filter: Operand, actual: Operand, **options: Any) -> Report:
+    """Judges a device's convolution. The options are those of `conv2d`, and `rule`."""
+    inputs = {"x": x, "filter": filter, "bias": options.pop("bias", None)}
+    return _compare("Conv2D", inputs, actual, **options)

@@ -4,8 +4,8 @@
 
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/probe.h"
+#include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul.h"
-#include "npuref/ops/unit.h"
 #include "npuref/tests/support/tensors.h"
 
 namespace npuref {

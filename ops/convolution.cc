@@ -1,0 +1,210 @@
+#include "npuref/ops/convolution.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/program.h"
+#include "npuref/ops/gemm/product.h"
+#include "npuref/ops/gemm/unit.h"
+#include "npuref/ops/matmul_problem.h"
+
+namespace npuref {
+namespace {
+
+// [groups, rows, columns], without the first axis for a single group.
+Shape GroupMatrices(const ConvGeometry& geometry, int64_t rows) {
+  if (geometry.groups == 1) return {rows, geometry.group_outputs()};
+  return {geometry.groups, rows, geometry.group_outputs()};
+}
+
+// The boxes in which the output is computed: whole images, or else bands along
+// the first spatial axis. Each box's input and output stay in the cache.
+class Bands {
+ public:
+  Bands(const ConvGeometry& geometry, const Shape& output) : output_(output) {
+    constexpr int64_t kBandBytes = 3 << 19;
+    // Packing the filter again for each band needs some hundreds of pixels to
+    // pay.
+    constexpr int64_t kLeastPixels = 256;
+    const int64_t pixel_bytes =
+        4 * std::max(output[1], geometry.input[1] * geometry.strides.back());
+    const int64_t pixels = std::max(kBandBytes / pixel_bytes, kLeastPixels);
+    const int64_t image_pixels = ElementCount(output) / output[0] / output[1];
+    const int64_t most_lines = CeilDiv(pixels, image_pixels / output[2]);
+    images_ = CeilDiv(
+        output[0],
+        CeilDiv(output[0], std::max<int64_t>(pixels / image_pixels, 1)));
+    lines_ = CeilDiv(output[2], CeilDiv(output[2], most_lines));
+  }
+
+  int64_t count() const { return CeilDiv(output_[0], images_) * per_image(); }
+
+  Slice At(int64_t index) const {
+    Slice band = Slice::All(output_);
+    band.offset[0] = index / per_image() * images_;
+    band.shape[0] = images_;
+    band.offset[2] = index % per_image() * lines_;
+    band.shape[2] = lines_;
+    return band.Overlap(Slice::All(output_));
+  }
+
+ private:
+  int64_t per_image() const { return CeilDiv(output_[2], lines_); }
+
+  // Channels first.
+  Shape output_;
+  int64_t images_;
+  int64_t lines_;
+};
+
+}  // namespace
+
+absl::StatusOr<ConvGeometry> GeometryOf(const Layout& x, const Layout& filter,
+                                        const Conv2DOptions& options) {
+  for (const Layout* layout : {&x, &filter}) {
+    if (LayoutInternals::AxisOf(*layout, 'N') < 0)
+      return Invalid(layout->ToString(), " is not 4-D");
+  }
+  return ConvGeometry{
+      .input = LayoutInternals::AsNchw(x).shape(),
+      .filter = LayoutInternals::AsNchw(filter).shape(),
+      .strides = options.strides,
+      .dilations = options.dilations,
+      .pads = options.pads,
+      .groups = options.groups,
+      .channel_block = LayoutInternals::binding(filter).sizes[Size::kC0]};
+}
+
+absl::StatusOr<Convolution> Convolution::Of2D(const TensorRef& x,
+                                              const TensorRef& filter,
+                                              const Conv2DOptions& options) {
+  NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
+                          GeometryOf(x.layout, filter.layout, options));
+  Shape output_axes;
+  for (const char letter : {'N', 'C', 'H', 'W'})
+    output_axes.push_back(LayoutInternals::AxisOf(x.layout, letter));
+  return Make(
+      {.layout = LayoutInternals::AsNchw(x.layout), .bytes = x.bytes},
+      {.layout = LayoutInternals::AsNchw(filter.layout), .bytes = filter.bytes},
+      geometry, output_axes,
+      {.bias = options.bias,
+       .unit = options.unit,
+       .precision = options.precision,
+       .out_type = options.out_type.value_or(SumTypeOf(x.layout.type())),
+       .out_cast = options.out_cast});
+}
+
+absl::StatusOr<Convolution> Convolution::Make(const TensorRef& x,
+                                              const TensorRef& filter,
+                                              ConvGeometry geometry,
+                                              const Shape& output_axes,
+                                              MatMulOptions product) {
+  NPUREF_ASSIGN_OR_RETURN(const Shape output, geometry.OutputShape());
+  NPUREF_RETURN_IF_ERROR(CheckShape(output));
+  NPUREF_RETURN_IF_ERROR(x.Check());
+  const DataType type = x.layout.type();
+  if (Bits(type) == 4) return Invalid("a convolution takes no 4-bit inputs");
+  NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(product.unit, type));
+  // Padding channels fill places in a fused block. To other units they are
+  // nothing.
+  if (unit.kind != Unit::kBlockFused) {
+    geometry.channel_block =
+        std::min(geometry.channel_block, geometry.group_channels());
+  }
+
+  std::optional<Tensor> plain_bias;
+  if (product.bias) {
+    const Layout& given = product.bias->layout;
+    if (given.shape() != Shape{output[1]}) {
+      return Invalid("bias: shape ", ToString(given.shape()), " is not [",
+                     output[1], "]");
+    }
+    NPUREF_ASSIGN_OR_RETURN(plain_bias, ToPlain(*product.bias, given.type()));
+    NPUREF_ASSIGN_OR_RETURN(
+        product.bias, TensorRef::Of({.type = plain_bias->layout().type(),
+                                     .shape = GroupMatrices(geometry, 1),
+                                     .data = plain_bias->bytes().data()}));
+  }
+  NPUREF_ASSIGN_OR_RETURN(Tensor matrices, geometry.FilterMatrices(filter));
+  NPUREF_ASSIGN_OR_RETURN(
+      Factors weights,
+      Factors::Owning(std::move(matrices),
+                      GroupMatrices(geometry, geometry.depth())));
+  NPUREF_ASSIGN_OR_RETURN(
+      const TensorRef no_patches,
+      TensorRef::Of({.type = type, .shape = {0, geometry.depth()}}));
+  NPUREF_ASSIGN_OR_RETURN(
+      Contraction no_pixels,
+      ContractionOf({.source = no_patches}, std::move(weights),
+                    GroupMatrices(geometry, 0), geometry.depth(), product));
+  Convolution convolution(x, std::move(geometry), std::move(no_pixels));
+  convolution.output_axes_ = output_axes;
+  convolution.channels_first_shape_ = output;
+  return convolution;
+}
+
+Shape Convolution::ChannelsFirst(const Shape& logical) const {
+  Shape reordered;
+  for (const int64_t axis : output_axes_)
+    reordered.push_back(logical[static_cast<int>(axis)]);
+  return reordered;
+}
+
+Shape Convolution::Logical(const Shape& channels_first) const {
+  Shape logical = channels_first;
+  for (int i = 0; i < output_axes_.size(); ++i)
+    logical[static_cast<int>(output_axes_[i])] = channels_first[i];
+  return logical;
+}
+
+Shape Convolution::shape() const { return Logical(channels_first_shape_); }
+
+absl::StatusOr<Contraction> Convolution::Sums(const Slice& box) const {
+  const Slice output = {.offset = ChannelsFirst(box.offset),
+                        .shape = ChannelsFirst(box.shape)};
+  const int64_t channels = channels_first_shape_[1];
+  if (output.shape[1] != channels)
+    return Invalid("a convolution cannot be cut along its channels");
+  Contraction contraction = no_pixels_;
+  NPUREF_ASSIGN_OR_RETURN(contraction.a.source,
+                          Patches::Make(geometry_, x_, output));
+  contraction.box =
+      Slice::All(GroupMatrices(geometry_, ElementCount(box.shape) / channels));
+  PixelRows& pixels = contraction.pixels.emplace();
+  for (const int64_t axis : ChannelsLastOrder(box.shape.size())) {
+    pixels.axes.push_back(output_axes_[static_cast<int>(axis)]);
+    pixels.extents.push_back(output.shape[static_cast<int>(axis)]);
+  }
+  return contraction;
+}
+
+absl::Status Convolution::Run(const Layout& out, std::byte* out_data,
+                              ThreadPool* pool) const {
+  if (ElementCount(out.shape()) == 0) return absl::OkStatus();
+  const Bands bands(geometry_, channels_first_shape_);
+  // Bands of 4-bit elements may meet within a byte.
+  const bool share_bands = bands.count() > 1 && Bits(out.type()) != 4;
+  return TryParallelFor(
+      share_bands ? pool : nullptr, bands.count(),
+      [&](int64_t index, int /*worker*/) -> absl::Status {
+        const Slice band = bands.At(index);
+        const Slice box = {.offset = Logical(band.offset),
+                           .shape = Logical(band.shape)};
+        NPUREF_ASSIGN_OR_RETURN(const Contraction sums, Sums(box));
+        NPUREF_ASSIGN_OR_RETURN(const Tensor values,
+                                RunProduct(sums, share_bands ? nullptr : pool));
+        NPUREF_ASSIGN_OR_RETURN(
+            const Program program,
+            Program::Make(values.layout(),
+                          LayoutInternals::Window(out, box.offset, box.shape),
+                          {}, /*pad=*/false));
+        program.Run(values.bytes(), out_data);
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace npuref

@@ -1,0 +1,186 @@
+#include "npuref/ops/gemm/tile_summer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "npuref/base/status.h"
+#include "npuref/kernels/dot.h"
+
+namespace npuref {
+namespace {
+
+// The size of equal parts, each a multiple of `step` and at most about `most`.
+int64_t EvenPart(int64_t extent, int64_t most, int64_t step) {
+  extent = std::max<int64_t>(extent, 1);
+  return RoundUp(CeilDiv(extent, CeilDiv(extent, most)), step);
+}
+
+}  // namespace
+
+Blocking Blocking::For(const Contraction& contraction, int64_t rows,
+                       int64_t columns) {
+  const Unit& unit = contraction.arithmetic.unit;
+  // A block of B, as the kernel reads it, takes half of a 512 KiB L2 cache.
+  int64_t elements = 32 << 10;
+  if (unit.kind == Unit::kFp32) elements = 64 << 10;
+  if (unit.kind == Unit::kInt32) elements = 128 << 10;
+  int64_t depth = unit.kind == Unit::kInt32 ? 512 : 256;
+  // With few rows, reading B is most of the work, and long runs of it are
+  // faster.
+  if (rows <= 32 && !contraction.b.IsTransposed()) depth /= 4;
+  const int64_t panel = GemmPanelWidth();
+  depth = EvenPart(contraction.depth(), depth,
+                   unit.kind == Unit::kBlockFused ? unit.block : 32);
+  return {.rows = rows,
+          .columns = columns,
+          .block_depth = depth,
+          .block_columns =
+              EvenPart(columns, std::max(elements / depth, panel), panel),
+          .panel = panel};
+}
+
+TileSummer::TileSummer(const Contraction& contraction, const Blocking& blocking,
+                       Rounding exact_rounding)
+    : contraction_(contraction),
+      exact_rounding_(exact_rounding),
+      blocking_(blocking),
+      kernel_(GemmKernel::Of(contraction.arithmetic.unit.kind)),
+      exact_(contraction.arithmetic.unit.kind == Unit::kExact),
+      type_(exact_ ? DataType::kFloat64 : contraction.sum_type),
+      packed_type_(type_ == DataType::kInt32 ? DataType::kInt8
+                                             : DataType::kFloat32),
+      // An odd number of cache lines keeps a tile's rows in different cache
+      // sets.
+      pitch_((RoundUp(RoundUp(blocking.columns, blocking.panel), 16) | 16) *
+             (exact_ ? 2 : 1)),
+      a_(contraction.a, packed_type_),
+      b_(contraction.b, packed_type_, blocking.panel) {
+  const int64_t depth = blocking.block_depth;
+  const int64_t sizes[kParts] = {
+      ByteSize(type_, pitch_),
+      4 * pitch_,
+      ByteSize(packed_type_, blocking.rows * depth),
+      kernel_.PreparedBytes(blocking.rows, depth),
+      ByteSize(packed_type_, blocking.block_columns * depth),
+      kernel_.PreparedBytes(blocking.block_columns, depth),
+      ByteSize(type_, blocking.rows * pitch_)};
+  for (int part = 0; part < kParts; ++part)
+    offsets_[part + 1] = offsets_[part] + RoundUp(sizes[part], 64);
+}
+
+int64_t TileSummer::ScratchBytes() const { return offsets_[kParts]; }
+
+absl::Status TileSummer::Allocate() {
+  NPUREF_ASSIGN_OR_RETURN(memory_, Buffer::Allocate(ScratchBytes()));
+  return absl::OkStatus();
+}
+
+void TileSummer::SetStart(const Shape& batch, const Rect& tile,
+                          bool with_bias) {
+  std::memset(At(kStart), 0, ByteSize(type_, pitch_));
+  if (!with_bias || !contraction_.start) return;
+  contraction_.start->Expand(batch, 0, tile.column, tile.columns, row());
+  CastElements({contraction_.sum_type, type_}, At(kRow), tile.columns,
+               At(kStart));
+}
+
+absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
+                             int64_t k_begin, int64_t k_end, bool with_bias) {
+  SetStart(batch, tile, with_bias);
+  const int64_t row_bytes = ByteSize(type_, pitch());
+  for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i)
+    std::memcpy(sums() + i * row_bytes, At(kStart),
+                exact_ ? row_bytes : ByteSize(type_, tile.columns));
+  GemmBlock block = {.m = tile.rows,
+                     .a = At(kA),
+                     .b = At(kB),
+                     .a_prepared = At(kPreparedA),
+                     .b_prepared = At(kPreparedB),
+                     .sums_pitch = pitch()};
+  for (int64_t k = k_begin; k < k_end; k += blocking_.block_depth) {
+    block.k = block.a_pitch = std::min(blocking_.block_depth, k_end - k);
+    NPUREF_RETURN_IF_ERROR(
+        a_.Read(batch, {tile.row, k, tile.rows, block.k}, At(kA)));
+    if (kernel_.prepare_a != nullptr)
+      kernel_.prepare_a(contraction_.arithmetic, block);
+    for (int64_t j = 0; j < tile.columns; j += blocking_.block_columns) {
+      const int64_t columns =
+          std::min(blocking_.block_columns, tile.columns - j);
+      NPUREF_RETURN_IF_ERROR(
+          b_.Read(batch, {k, tile.column + j, block.k, columns}, At(kB)));
+      block.n = RoundUp(columns, blocking_.panel);
+      block.sums = sums() + ByteSize(type_, j);
+      block.start = k == k_begin ? At(kStart) + ByteSize(type_, j) : block.sums;
+      block.start_pitch = k == k_begin ? 0 : pitch();
+      if (kernel_.prepare_b != nullptr)
+        kernel_.prepare_b(contraction_.arithmetic, block);
+      kernel_.multiply(contraction_.arithmetic, block);
+    }
+  }
+  return exact_ ? FinishExact(batch, tile, k_begin, k_end) : absl::OkStatus();
+}
+
+// Joins the two parts of each sum. Those that they could not hold are summed
+// again without error, some at a time.
+absl::Status TileSummer::FinishExact(const Shape& batch, const Rect& tile,
+                                     int64_t k_begin, int64_t k_end) {
+  struct Redo {
+    int64_t row;
+    int64_t column;
+    ExactSum sum;
+  };
+  constexpr size_t kAtOnce = 512;
+  std::vector<Redo> redos;
+  double* sums = At<double>(kSums);
+  const auto redo = [&](int64_t first, int64_t columns) -> absl::Status {
+    if (redos.empty()) return absl::OkStatus();
+    const int64_t top = redos.front().row;
+    const int64_t panel = blocking_.panel;
+    for (int64_t k = k_begin; k < k_end; k += blocking_.block_depth) {
+      const int64_t depth = std::min(blocking_.block_depth, k_end - k);
+      NPUREF_RETURN_IF_ERROR(
+          a_.Read(batch, {tile.row + top, k, redos.back().row + 1 - top, depth},
+                  At(kA)));
+      NPUREF_RETURN_IF_ERROR(
+          b_.Read(batch, {k, tile.column + first, depth, columns}, At(kB)));
+      for (auto& [row, column, sum] : redos) {
+        const float* a = At<float>(kA) + (row - top) * depth;
+        const float* b = At<float>(kB) +
+                         (column - first) / panel * panel * depth +
+                         column % panel;
+        for (int64_t i = 0; i < depth; ++i)
+          sum.Add(static_cast<double>(a[i]) * b[i * panel]);
+      }
+    }
+    for (const auto& [row, column, sum] : redos)
+      sums[row * pitch_ + column] = sum.Rounded(exact_rounding_);
+    redos.clear();
+    return absl::OkStatus();
+  };
+  for (int64_t first = 0; first < tile.columns;
+       first += blocking_.block_columns) {
+    const int64_t columns =
+        std::min(blocking_.block_columns, tile.columns - first);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      for (int64_t j = first; j < first + columns; ++j) {
+        double& high = sums[i * pitch_ + j];
+        const double low = sums[i * pitch_ + j + pitch_ / 2];
+        if (!std::isfinite(high)) {
+          if (std::isnan(high)) high = NAN;
+        } else if (!std::isnan(low)) {
+          high = RoundedSum(high, low, exact_rounding_);
+        } else {
+          redos.emplace_back(Redo{i, j}).sum.Add(At<double>(kStart)[j]);
+          if (redos.size() == kAtOnce)
+            NPUREF_RETURN_IF_ERROR(redo(first, columns));
+        }
+      }
+    }
+    NPUREF_RETURN_IF_ERROR(redo(first, columns));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace npuref

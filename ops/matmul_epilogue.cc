@@ -1,0 +1,227 @@
+#include "npuref/ops/matmul_epilogue.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "npuref/base/float_mode.h"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+
+namespace npuref {
+namespace {
+
+using enum DataType;
+
+// Keeps the 19 bits of a float32 that a packed scale has.
+float CutScale(float scale) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(scale) & 0xFFFFE000);
+}
+
+float ScaleOfWord(uint64_t word) {
+  return CutScale(std::bit_cast<float>(static_cast<uint32_t>(word)));
+}
+
+// Bits 37 to 45, as two's complement.
+float OffsetOfWord(uint64_t word) {
+  return static_cast<float>(static_cast<int64_t>(word << 18) >> 55);
+}
+
+bool IsPacked(const TensorRef& scale) {
+  return scale.layout.type() == kUint64 || scale.layout.type() == kInt64;
+}
+
+// The result's shape with one row, which values for its columns must fit.
+Shape OneRowOf(Shape result) {
+  result[result.size() - 2] = 1;
+  return result;
+}
+
+absl::StatusOr<BlockwiseValues> FloatValues(const TensorRef& values,
+                                            const Shape& target) {
+  if (!IsFloat(values.layout.type()))
+    return Invalid("its type is ", Name(values.layout.type()), ", not a float");
+  return BlockwiseValues::Make(values, kFloat32, target);
+}
+
+// What `decode` makes of each word of a packed scale.
+absl::StatusOr<BlockwiseValues> Unpacked(const TensorRef& words,
+                                         const Shape& target,
+                                         float (*decode)(uint64_t)) {
+  NPUREF_ASSIGN_OR_RETURN(const Tensor plain,
+                          ToPlain(words, words.layout.type()));
+  const Shape& shape = words.layout.shape();
+  const auto* first = reinterpret_cast<const uint64_t*>(plain.bytes().data());
+  std::vector<float> decoded(ElementCount(shape));
+  std::transform(first, first + decoded.size(), decoded.begin(), decode);
+  NPUREF_ASSIGN_OR_RETURN(
+      const TensorRef values,
+      TensorRef::Of(
+          {.type = kFloat32,
+           .shape = shape,
+           .data = reinterpret_cast<const std::byte*>(decoded.data())}));
+  return BlockwiseValues::Make(values, kFloat32, target);
+}
+
+// The vendor's golden script packs a lone scale too, in just these cases.
+bool CutsItsScale(const MatMulOptions& options, bool integer_sums) {
+  const DataType bias = options.bias ? options.bias->layout.type() : kInt32;
+  return integer_sums &&
+         ElementCount(options.scales.scale->layout.shape()) == 1 &&
+         !options.scales.token_scale && bias != kFloat32 && bias != kBFloat16;
+}
+
+absl::StatusOr<EpilogueStep> ScaleStep(const MatMulOptions& options,
+                                       const Contraction& contraction) {
+  const TensorRef& scale = *options.scales.scale;
+  const Shape columns = OneRowOf(contraction.box.shape);
+  EpilogueStep step = {.kind = EpilogueStep::kMultiply};
+  if (IsPacked(scale)) {
+    if (options.scales.offset)
+      return Invalid("it is packed, so it brings its own offset");
+    NPUREF_ASSIGN_OR_RETURN(step.values, Unpacked(scale, columns, ScaleOfWord));
+    return step;
+  }
+  NPUREF_ASSIGN_OR_RETURN(step.values, FloatValues(scale, columns));
+  if (!CutsItsScale(options, !contraction.SumsFloats())) return step;
+  const auto cut_and_note = [&](float whole) {
+    const float cut = CutScale(whole);
+    if (std::isnormal(cut)) step.cut_share = whole / cut - 1;
+    return cut;
+  };
+  NPUREF_ASSIGN_OR_RETURN(step.values, step.values->Changed(cut_and_note));
+  return step;
+}
+
+// A vector has one value for each row.
+absl::StatusOr<BlockwiseValues> TokenScales(const TensorRef& values,
+                                            Shape result) {
+  result.back() = 1;
+  if (values.layout.shape().size() >= 2) return FloatValues(values, result);
+  NPUREF_ASSIGN_OR_RETURN(const Tensor plain,
+                          ToPlain(values, values.layout.type()));
+  NPUREF_ASSIGN_OR_RETURN(
+      const TensorRef column,
+      TensorRef::Of({.type = values.layout.type(),
+                     .shape = {ElementCount(values.layout.shape()), 1},
+                     .data = plain.bytes().data()}));
+  return FloatValues(column, result);
+}
+
+// The steps that add the offset of an int8 output. After integer sums, the
+// value and the offset are each rounded to 9 bits first.
+absl::Status AddOffsetSteps(const Scales& scales, bool has_late_bias,
+                            Contraction& contraction) {
+  const bool to_int8 = scales.scale && contraction.out_type == kInt8;
+  if (scales.offset && !to_int8)
+    return Invalid("offset needs a scale and an int8 output");
+  const Shape columns = OneRowOf(contraction.box.shape);
+  std::vector<EpilogueStep>& steps = contraction.epilogue.steps;
+  std::optional<BlockwiseValues> offset;
+  if (scales.offset) {
+    NPUREF_ASSIGN_OR_RETURN(
+        offset, Within("offset", FloatValues(*scales.offset, columns)));
+  }
+  if (to_int8 && !contraction.SumsFloats()) {
+    if (offset && (scales.token_scale || has_late_bias))
+      return Invalid("offset goes with neither a token_scale nor a float bias");
+    steps.push_back({.kind = EpilogueStep::kRoundTo9Bits});
+    if (offset) {
+      NPUREF_ASSIGN_OR_RETURN(offset, offset->Changed(RoundTo9Bits));
+    } else if (IsPacked(*scales.scale)) {
+      NPUREF_ASSIGN_OR_RETURN(offset,
+                              Unpacked(*scales.scale, columns, OffsetOfWord));
+    }
+  }
+  if (offset) steps.push_back({.kind = EpilogueStep::kAdd, .values = offset});
+  return absl::OkStatus();
+}
+
+absl::Status SetSteps(const MatMulOptions& options, bool has_late_bias,
+                      Contraction& contraction) {
+  const Scales& scales = options.scales;
+  const Shape& shape = contraction.box.shape;
+  std::vector<EpilogueStep>& steps = contraction.epilogue.steps;
+  if (scales.scale) {
+    NPUREF_ASSIGN_OR_RETURN(EpilogueStep step,
+                            Within("scale", ScaleStep(options, contraction)));
+    steps.push_back(std::move(step));
+  }
+  if (scales.token_scale) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const BlockwiseValues values,
+        Within("token_scale", TokenScales(*scales.token_scale, shape)));
+    steps.push_back({.kind = EpilogueStep::kMultiply, .values = values});
+  }
+  if (has_late_bias) {
+    NPUREF_ASSIGN_OR_RETURN(
+        const BlockwiseValues values,
+        Within("bias", FloatValues(*options.bias, OneRowOf(shape))));
+    steps.push_back({.kind = EpilogueStep::kAdd, .values = values});
+  }
+  // An int32 output of integers stops before the scales.
+  if (!contraction.SumsFloats() && contraction.out_type == kInt32) {
+    if (has_late_bias) return Invalid("an int32 output needs an int32 bias");
+    steps.clear();
+  }
+  if (options.relu) steps.push_back({.kind = EpilogueStep::kLeakyRelu});
+  return AddOffsetSteps(scales, has_late_bias, contraction);
+}
+
+absl::Status CheckBias(const Layout& bias, const Contraction& contraction) {
+  const DataType type = bias.type();
+  const bool integers = !contraction.SumsFloats();
+  if (type != kFloat32 && type != kFloat16 && type != kBFloat16 &&
+      !(integers && type == kInt32)) {
+    return Invalid("its type is ", Name(type), ", not float32, float16",
+                   integers ? ", bfloat16 or int32" : " or bfloat16");
+  }
+  const int64_t columns = contraction.box.shape.back();
+  if (bias.shape().empty() || bias.shape().back() != columns) {
+    return Invalid("shape ", ToString(bias.shape()),
+                   " does not end in N = ", columns);
+  }
+  return absl::OkStatus();
+}
+
+// Whether the bias is added after the scales, and does not start the sum.
+bool HasLateBias(const MatMulOptions& options, const Contraction& contraction) {
+  if (!options.bias) return false;
+  if (!contraction.SumsFloats()) return options.bias->layout.type() != kInt32;
+  return options.scales.b_scale || options.scales.token_scale;
+}
+
+}  // namespace
+
+absl::Status SetStartAndEpilogue(const MatMulOptions& options,
+                                 Contraction& contraction) {
+  const DefaultFloatMode float_mode;
+  const Scales& scales = options.scales;
+  const bool has_late_bias = HasLateBias(options, contraction);
+  if (options.bias) {
+    NPUREF_RETURN_IF_ERROR(
+        Within("bias", CheckBias(options.bias->layout, contraction)));
+  }
+  if (options.bias && !has_late_bias) {
+    NPUREF_ASSIGN_OR_RETURN(
+        contraction.start,
+        Within("bias",
+               BlockwiseValues::Make(*options.bias, contraction.sum_type,
+                                     OneRowOf(contraction.box.shape))));
+  }
+  const bool is_scaled = scales.scale || scales.token_scale || has_late_bias;
+  const DataType type =
+      options.out_type.value_or(is_scaled ? kFloat32 : contraction.sum_type);
+  if (!(IsFloat(type) || IsInteger(type)) || type == kFloat8E8M0)
+    return Invalid("a MatMul's output cannot be ", Name(type));
+  contraction.out_type = type;
+  contraction.out_cast = options.out_cast;
+  contraction.out_cast.saturate |= scales.scale && type == kInt8;
+  return SetSteps(options, has_late_bias, contraction);
+}
+
+}  // namespace npuref
