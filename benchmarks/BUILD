@@ -43,13 +43,23 @@ npuref_binary(
     ],
 )
 
-npuref_binary(
-    name = "verdicts",
-    srcs = ["verdicts.cc"],
+npuref_library(
+    name = "verdict_trials",
+    srcs = ["verdict_trials.cc"],
+    hdrs = ["verdict_trials.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//golden",
         "//verdict",
+        "@abseil-cpp//absl/strings",
     ],
+)
+
+npuref_binary(
+    name = "verdicts",
+    srcs = ["verdicts.cc"],
+    data = ["//tests/ops:captures"],
+    deps = [":verdict_trials"],
 )
 
 npuref_binary(

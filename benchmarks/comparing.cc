@@ -79,7 +79,7 @@ int main(int argc, char** argv) {
         absl::StrCat("equal/", shape[0], "x", shape[1]),
         [=](benchmark::State& state) { npuref::EqualData(state, shape); });
   }
-  for (const std::string rule : {"exact", "bound"}) {
+  for (const std::string rule : {"exact", "residual", "bound"}) {
     for (const Shape& sizes : {Shape{48, 168, 96}, Shape{1024, 1024, 1024},
                                Shape{128, 4096, 4096}, Shape{4096, 16, 4096}}) {
       npuref::RegisterRace(

@@ -85,7 +85,8 @@ int64_t ReadDies(const JsonField& root) {
 Graph ReadGraph(const JsonField& root) {
   root.AllowOnly({"name", "inputs", "parameters", "nodes", "outputs",
                   "has_subgraphs", "dies", "device_type", "op", "seed",
-                  "comment", "enabled", "rule", "poison", "$schema"});
+                  "comment", "enabled", "rule", "poison", "exact_sums",
+                  "$schema"});
   Graph graph;
   if (const size_t count = root["inputs"].value().size() +
                            root["parameters"].value().size() +

@@ -143,6 +143,15 @@ bool ClearlyFailsZeros(const Expectation& expectation) {
   return failing > kTrials * std::min(2 * expectation.rule.Share(), 0.9);
 }
 
+// Whether the rule fails zeros and the negated golden, without trying them.
+bool ClearlySees(const Expectation& expectation, const Findings& findings) {
+  if (findings.sensitivity) return findings.sensitivity->sees_gross_faults;
+  const Rule& rule = expectation.rule;
+  // The other rules that derive their limits have a warning of their own.
+  return rule.kind == Rule::kExact || rule.NeedsComputation() ||
+         ClearlyFailsZeros(expectation);
+}
+
 // The golden times 0 or -1. NaN times 0 is 0 here.
 absl::StatusOr<Tensor> Spoilt(const TensorRef& golden, bool negated,
                               ThreadPool* pool) {
@@ -176,21 +185,16 @@ absl::StatusOr<std::string_view> GrossFaultThatPasses(Expectation expectation,
 absl::StatusOr<std::string> WhyBlind(const Expectation& expectation,
                                      const Findings& findings, Content content,
                                      ThreadPool* pool) {
-  if (content == Content::kZerosAndNan) {
-    return "the golden holds no number but NaN and 0, so that a pass says "
-           "nothing: use inputs that give finite results, or state the rule";
-  }
   const Rule& rule = expectation.rule;
-  // The other rules that derive their limits have a warning of their own.
-  const bool sees = findings.sensitivity
-                        ? findings.sensitivity->sees_gross_faults
-                        : rule.kind == Rule::kExact ||
-                              rule.NeedsComputation() ||
-                              ClearlyFailsZeros(expectation);
-  if (sees) return "";
+  if (content == Content::kNumbers && ClearlySees(expectation, findings))
+    return "";
   NPUREF_ASSIGN_OR_RETURN(const std::string_view fault,
                           GrossFaultThatPasses(expectation, pool));
   if (fault.empty()) return "";
+  if (content == Content::kZerosAndNan) {
+    return "the golden holds no number but NaN, so that a pass says nothing: "
+           "use inputs that give finite results, or state the rule";
+  }
   return absl::StrCat(
       "rule ", rule.ToString(), " would also pass ", fault,
       ", so that a pass says nothing",

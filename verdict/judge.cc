@@ -161,6 +161,12 @@ class Judging {
       result_.passed = false;
       result_.pattern = residual_->pattern;
     }
+    if (residual_->unjudged > 0) {
+      result_.warnings.push_back(
+          absl::StrCat(residual_->unjudged,
+                       " elements were not judged, because their sums may "
+                       "overflow float32"));
+    }
     if (overflowed_ > 0) {
       result_.warnings.push_back(absl::StrCat(
           overflowed_,

@@ -121,7 +121,7 @@ absl::StatusOr<OutputBounds> OutputBounds::Of(const Contraction& contraction,
   const Slice& box = contraction.box;
   const int64_t columns = box.shape.back();
   OutputRanges ranges(contraction);
-  std::vector<float> limits(columns);
+  FloatList limits(columns);
   for (int64_t first = 0; first < ElementCount(box.shape); first += columns) {
     Shape place = Unravel(first, box.shape);
     const int64_t offset = *matrices.Offset(place);

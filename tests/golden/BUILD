@@ -43,3 +43,12 @@ npuref_test(
     data = glob(["frozen_suite_v1/**"]),
     deps = [":golden_folder"],
 )
+
+npuref_test(
+    name = "sums_test",
+    srcs = [
+        "derivation_test.cc",
+        "exact_sums_test.cc",
+    ],
+    deps = [":golden_folder"],
+)

@@ -154,7 +154,7 @@ TEST_F(SuiteTest, AFrozenSuiteOfVersion1IsStillJudgedByItsCase) {
   const std::string frozen = "tests/golden/frozen_suite_v1";
   const Comparison result = CompareFolders(frozen, frozen)->at(0);
   EXPECT_TRUE(result.passed);
-  EXPECT_EQ(result.rule, "bound");
+  EXPECT_EQ(result.rule, "residual");
   EXPECT_EQ(result.file, "T_case_001_ND_float/output/y.bin");
 }
 
@@ -238,7 +238,7 @@ TEST_F(SuiteTest, APrivateOperatorCanBeAnOperatorAChainOrAGraph) {
   const WrittenGolden chain(kPrivate, {.as = {"MatMul+ReLU"}});
   EXPECT_EQ(
       CompareFolders(chain.folder / "out", chain.folder / "out")->at(0).rule,
-      "bound");
+      "residual");
   EXPECT_ERROR(Write(kPrivate), "say which is meant with --as");
 }
 
@@ -302,7 +302,7 @@ TEST_F(SuiteTest, TheSamplesTreeHasTheirNamesAndIsNotItsOwnDevice) {
   EXPECT_THAT(folder_.List(), ::testing::Not(Contains("out/golden.h")));
 }
 
-TEST_F(SuiteTest, EachRanksResultsAndGradientsAreJudgedByTheBound) {
+TEST_F(SuiteTest, EachRanksResultsAndGradientsAreJudgedByTheirResiduals) {
   const std::string text =
       R"({"op": "MatMul", "strategy": [[2, 2], [1, 2]], "transpose_b": true, "inputs": [{"name": "a", "dtype": "float16", "shape": [64, 96]},
       {"name": "b", "dtype": "float16", "shape": [40, 96]}, {"name": "dy", "dtype": "float16", "shape": [64, 40], "role": "grad"}], "outputs": [{"name": "y"}, {"name": "da"}, {"name": "db"}]})";

@@ -9,7 +9,10 @@ DEPS = [
 filegroup(
     name = "captures",
     srcs = glob(["captures/*.safetensors"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//tests:__subpackages__",
+    ],
 )
 
 npuref_test(

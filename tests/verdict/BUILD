@@ -9,3 +9,17 @@ npuref_test(
         "//tests/support",
     ],
 )
+
+npuref_test(
+    name = "residual_test",
+    srcs = [
+        "residual_test.cc",
+        "true_sums_test.cc",
+    ],
+    data = ["//tests/ops:captures"],
+    deps = [
+        "//benchmarks:verdict_trials",
+        "//golden",
+        "//tests/support",
+    ],
+)

@@ -18,5 +18,6 @@ npuref_layer(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
+        "@highway//:hwy",
     ],
 )

@@ -41,12 +41,19 @@ ErrorModel ErrorModel::Of(const Contraction& contraction) {
   return model;
 }
 
-bool ErrorModel::MayOverflow(const SumFacts& facts) const {
-  if (!std::isfinite(facts.sum))
-    return facts.weight + facts.start >= reduction.largest;
-  if (Reach(facts) >= FLT_MAX) return true;
-  const float reduced = members > 1 ? ReductionReach(facts) : 0;
-  return reduced + Limit(facts) >= reduction.largest && members > 1;
+bool ErrorModel::MayOverflowUnit(const SumFacts& facts) const {
+  // A device may sum integer weights first, and scale them down afterwards.
+  const float largest = dequantising > 0 ? 0x1p100F : FLT_MAX;
+  const float size =
+      std::isfinite(facts.sum) ? Reach(facts) : facts.weight + facts.start;
+  return size >= largest;
+}
+
+bool ErrorModel::MayOverflowReduction(const SumFacts& facts) const {
+  const float size = std::isfinite(facts.sum)
+                         ? ReductionReach(facts) + Limit(facts)
+                         : facts.weight + facts.start;
+  return members > 1 && size >= reduction.largest;
 }
 
 // Truncation shrinks a partial sum, so it grows the result only where that has
@@ -56,9 +63,10 @@ float ErrorModel::Growth(const SumFacts& facts) const {
   const float balance = facts.a_balance * facts.b_balance;
   const float opposed = std::max(facts.sum < 0 ? balance : -balance, 0.0F);
   const float detour = Detour(facts) + facts.start;
+  const float underflow = step > 0 ? facts.count * FLT_MIN : 0;
   return detour * Drift(facts) + Reach(facts) * all_steps * opposed +
          (std::fabs(facts.sum) + detour) * all_steps * Lean(facts) / 4 +
-         2 * dequantising * (std::fabs(facts.sum) + facts.start);
+         2 * dequantising * (std::fabs(facts.sum) + facts.start) + underflow;
 }
 
 float ErrorModel::Shrinkage(const SumFacts& facts) const {

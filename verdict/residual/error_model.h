@@ -88,11 +88,6 @@ struct ErrorModel {
     return (facts.rank_mass + std::fabs(facts.sum)) / 2;
   }
 
-  // The standard deviation of a reduction's error, at most.
-  float ReductionDeviation(const SumFacts& facts) const {
-    return reduction.relative * reduction_deviations * ReductionReach(facts);
-  }
-
   // For the error of casting the partial sums to the reduction's type, and of
   // adding them there.
   float ReductionLimit(const SumFacts& facts, float unit_limit) const {
@@ -115,16 +110,44 @@ struct ErrorModel {
   }
 
   // A sum that is not finite has no error: it is the same in every order.
+  template <bool kOfUnitAlone = false>
   [[gnu::always_inline]] float Limit(const SumFacts& facts) const {
-    const float unit = UnitLimit(facts);
-    const float limit =
-        unit + ReductionLimit(facts, unit) + DequantisingLimit(facts);
+    float limit = UnitLimit(facts);
+    if constexpr (!kOfUnitAlone)
+      limit += ReductionLimit(facts, limit) + DequantisingLimit(facts);
     const float finite_limit = limit < FLT_MAX ? limit : FLT_MAX;
     return std::fabs(facts.sum) <= FLT_MAX ? finite_limit : 0;
   }
 
-  // Whether finite products may overflow in one order, and not in another.
-  bool MayOverflow(const SumFacts& facts) const;
+  // An error that one sum may have while others have none, because they happen
+  // to be exact: half a standard deviation, and what errors of one sign add up
+  // to. It is at least half a product.
+  [[gnu::always_inline]] float NoiseFloor(const SumFacts& facts) const {
+    const float root_count = std::sqrt(facts.count);
+    const float one_sided = std::max(facts.peak - 4 * facts.spread, 0.0F) /
+                            (facts.weight + facts.start + FLT_MIN);
+    const float unit =
+        step * Reach(facts) * (0.29F * root_count + facts.count * one_sided);
+    const float lean = std::fabs(facts.sum) / (facts.rank_mass + FLT_MIN);
+    const float reduced =
+        std::max(facts.peak, facts.rank_mass / std::sqrt(members));
+    const float reducing = reduction.Error(reduced) *
+                           (reduction_deviations + members * lean * lean) / 2;
+    return std::max(facts.spread / root_count / 2, unit + reducing);
+  }
+
+  // Whether finite products may overflow in one order, and not in another. In
+  // the accumulator, that leaves the true sum unknown too.
+  bool MayOverflowUnit(const SumFacts& facts) const;
+  bool MayOverflowReduction(const SumFacts& facts) const;
+
+  // The last place of the accumulator, and of the reduction.
+  float UnitStep(const SumFacts& facts) const {
+    return step > 0 ? step * Reach(facts) + FLT_MIN : 0;
+  }
+  float ReductionStep(const SumFacts& facts) const {
+    return 2 * reduction.Error(ReductionReach(facts));
+  }
 
   // How much larger and smaller a sum may come out on average.
   float Growth(const SumFacts& facts) const;

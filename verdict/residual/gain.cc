@@ -12,12 +12,6 @@
 namespace npuref {
 namespace {
 
-// The share of its largest error by which a rounding to nearest may be biased.
-// That falls at least as the square of its step over the spread of its inputs.
-double BiasedShare(double step, double spread) {
-  return step >= spread ? 1 : step * step / (spread * spread);
-}
-
 // What the epilogue may add to every sum alike: a scale's own rounding, and a
 // cast that one kernel makes and another skips.
 double EpilogueSlope(const Epilogue& epilogue) {
@@ -36,19 +30,12 @@ GainTest::GainTest(const ResidualSample& sample, const LostKTest& products)
     : sample_(sample),
       sums_(sample.OfEachSum([](const SumFacts& facts) { return facts.sum; })) {
   const ErrorModel& model = sample.model();
-  const SampleValues late = sample.LateRoundings();
-  double either_way =
-      EpilogueSlope(sample.contraction().epilogue) +
-      2 * SlopeOf(late) *
-          BiasedShare(2 * sample.RootMeanSquare(late), products.spread());
+  double either_way = EpilogueSlope(sample.contraction().epilogue) +
+                      2 * SlopeOf(sample.LateRoundings()) * products.LateBias();
   if (model.members > 1) {
-    const double step =
-        2 * model.reduction.relative *
-        sample.RootMeanSquare(sample.OfEachSum(ErrorModel::ReductionReach));
     const SampleValues reduced = sample.OfEachSum(
         [&](const SumFacts& facts) { return model.ReductionLimit(facts, 0); });
-    either_way +=
-        SlopeOf(reduced) * BiasedShare(step, products.least_rank_spread());
+    either_way += SlopeOf(reduced) * products.ReductionBias();
   }
   const double growth = SlopeOf(sample.OfEachSum(
       [&](const SumFacts& facts) { return model.Growth(facts); }));

@@ -16,10 +16,9 @@ namespace npuref {
 namespace {
 
 // For each k, the sum over the lines of `left` times `right`.
-std::vector<float> ColumnProducts(const FloatMatrix& left,
-                                  const FloatMatrix& right) {
+FloatList ColumnProducts(const FloatMatrix& left, const FloatMatrix& right) {
   const int64_t depth = left.columns();
-  std::vector<float> sums(depth);
+  FloatList sums(depth);
   WithWidestVectors([&]() NPUREF_INLINED {
     for (int64_t i = 0; i < left.rows(); ++i) {
       const float* first = left.Row(i);
@@ -29,6 +28,12 @@ std::vector<float> ColumnProducts(const FloatMatrix& left,
     }
   });
   return sums;
+}
+
+// The bias of a rounding to nearest falls at least as the square of its step
+// over the spread of its inputs.
+double BiasedShare(double step, double spread) {
+  return step >= spread ? 1 : step * step / (spread * spread);
 }
 
 std::string DescribeRun(const RunOfK& run, int64_t k_begin, double share) {
@@ -49,8 +54,8 @@ LostKTest::LostKTest(const ResidualSample& sample)
   const auto outputs = static_cast<double>(sample.size());
   for (const ResidualSample::Patch& patch : sample.patches()) {
     const Lines& lines = patch.lines;
-    const std::vector<float> of_a = ColumnProducts(lines.of_a, lines.of_a);
-    const std::vector<float> of_b = ColumnProducts(lines.of_b, lines.of_b);
+    const FloatList of_a = ColumnProducts(lines.of_a, lines.of_a);
+    const FloatList of_b = ColumnProducts(lines.of_b, lines.of_b);
     for (int64_t k = 0; k < depth_; ++k)
       energies_[k] += double{of_a[k]} * of_b[k] / outputs;
   }
@@ -65,10 +70,10 @@ LostKTest::LostKTest(const ResidualSample& sample)
   const ErrorModel& model = sample.model();
   const double reach =
       sample.RootMeanSquare(sample.OfEachSum(ErrorModel::Reach));
-  unit_step_ = model.step * reach;
-  reduction_step_ =
-      2 * model.reduction.relative *
-      sample.RootMeanSquare(sample.OfEachSum(ErrorModel::ReductionReach));
+  unit_step_ = sample.RootMeanSquare(sample.OfEachSum(
+      [&](const SumFacts& facts) { return model.UnitStep(facts); }));
+  reduction_step_ = sample.RootMeanSquare(sample.OfEachSum(
+      [&](const SumFacts& facts) { return model.ReductionStep(facts); }));
   late_step_ = 2 * sample.RootMeanSquare(sample.LateRoundings());
   const double drift =
       sample.RootMeanSquare(sample.OfEachSum([&](const SumFacts& facts) {
@@ -88,20 +93,25 @@ RunOfK LostKTest::RunAt(int64_t first, int64_t length) const {
   return {.first = first, .count = std::min(length, depth_ - first)};
 }
 
-double LostKTest::least_rank_spread() const {
-  return std::ranges::min(rank_spreads_);
+double LostKTest::ReductionBias() const {
+  return BiasedShare(reduction_step_, std::ranges::min(rank_spreads_));
 }
 
-// A unit may cut off any product below its last place. A rounding to nearest
-// keeps a smaller one on average, if the rest of what it rounds varies by more
-// than its step.
-bool LostKTest::MustShow(const RunOfK& run, double product_size) const {
+double LostKTest::LateBias() const {
+  const bool is_even =
+      sample_.contraction().out_cast.rounding == Rounding::kRint;
+  return is_even ? BiasedShare(late_step_, spread_) : 1;
+}
+
+// A rounding to nearest keeps a small product on average, if the rest of what
+// it rounds varies by more than its step.
+bool LostKTest::SurvivesRounding(const RunOfK& run) const {
   const int64_t rank_depth = depth_ / std::ssize(rank_spreads_);
   for (int64_t rank = run.first / rank_depth;
        rank * rank_depth < run.first + run.count; ++rank) {
     if (rank_spreads_[rank] < reduction_step_) return false;
   }
-  return product_size >= 2 * unit_step_ && spread_ >= late_step_;
+  return spread_ >= late_step_;
 }
 
 absl::StatusOr<std::optional<double>> LostKTest::ShareIn(
@@ -115,9 +125,10 @@ absl::StatusOr<std::optional<double>> LostKTest::ShareIn(
   sample_.Centre(products);
   const PatternFit fit =
       sample_.Fit(residual, products, /*least=*/0, /*most=*/0, log_odds_);
-  const double product_size = fit.size / std::sqrt(run.count);
-  if (fit.is_significant && std::fabs(fit.share) >= least_share_ &&
-      MustShow(run, product_size))
+  if (!fit.is_significant || !SurvivesRounding(run)) return std::nullopt;
+  // A unit may cut up to its last place off each product.
+  const double cut_share = unit_step_ * std::sqrt(run.count) / fit.size;
+  if (std::fabs(fit.share) >= std::max(least_share_, cut_share))
     return fit.share;
   return std::nullopt;
 }
@@ -136,7 +147,7 @@ absl::StatusOr<std::vector<double>> LostKTest::Matches(
                        .data = reinterpret_cast<const std::byte*>(errors)}));
     NPUREF_ASSIGN_OR_RETURN(const FloatMatrix through_b,
                             ProductOf(matrix, patch.lines.of_b.ref()));
-    const std::vector<float> own = ColumnProducts(patch.lines.of_a, through_b);
+    const FloatList own = ColumnProducts(patch.lines.of_a, through_b);
     std::ranges::transform(matches, own, matches.begin(), std::plus<>());
     errors += ElementCount(shape);
   }
@@ -166,7 +177,7 @@ absl::StatusOr<std::optional<std::string>> LostKTest::Find() const {
       const double match = std::fabs(Total(matches, run));
       const double sigmas = match / (noise * std::sqrt(energy));
       if (match > kLeastRoughShare * energy && sigmas > kLeastRoughSigmas &&
-          MustShow(run, 2 * std::sqrt(energy / telling / run.count)))
+          SurvivesRounding(run))
         runs.emplace_back(sigmas, run);
     }
     std::ranges::stable_sort(runs, {}, by_strength);

@@ -42,17 +42,17 @@ class LostKTest {
   // The runs of this length whose products are not all zero, weakest first.
   std::vector<RunOfK> RunsByStrength(int64_t length) const;
 
-  // The root mean square of the sums, less what their rows and columns share,
-  // and the least of the same over the ranks' partial sums.
-  double spread() const { return spread_; }
-  double least_rank_spread() const;
+  // The share of its largest error by which the reduction may be biased, and
+  // the same for the roundings after it.
+  double ReductionBias() const;
+  double LateBias() const;
 
  private:
   RunOfK RunAt(int64_t first, int64_t length) const;
   // The sum of a list that has a value for each k.
   static double Total(const std::vector<double>& list, const RunOfK& run);
-  // Whether no correct device would round products of this size away.
-  bool MustShow(const RunOfK& run, double product_size) const;
+  // Whether the reduction and the later roundings keep its products on average.
+  bool SurvivesRounding(const RunOfK& run) const;
   // For each k, the sum of its centred products times the centred residual.
   absl::StatusOr<std::vector<double>> Matches(
       const SampleValues& residual) const;
@@ -61,6 +61,8 @@ class LostKTest {
   const int64_t depth_;
   // For each k, the mean square of its centred products.
   std::vector<double> energies_;
+  // The root mean square of the sums, less what their rows and columns share,
+  // and the same of each rank's partial sums.
   double spread_ = 0;
   std::vector<double> rank_spreads_;
   // The last places of the accumulator, the reduction and the later roundings.

@@ -86,9 +86,10 @@ void OutputRanges::LeakyRelu(float slope) {
       const float at_zero = low[i] < 0 && high[i] > 0 ? 0 : first;
       const float least = std::min(std::min(first, second), at_zero);
       const float most = std::max(first, second);
+      // Near zero, the activation would clip a device's noise on one side.
+      gain[i] = value[i] + low[i] > 0 ? gain[i] : 0;
       low[i] = least < 0 ? least * (1 + kStepRounding) : least;
       high[i] = most < 0 ? most * (1 - kStepRounding) : most;
-      gain[i] = value[i] > 0 ? gain[i] : 0;
       value[i] = activated(value[i]);
     }
   });
@@ -98,8 +99,11 @@ void OutputRanges::AllowFor(const TypeRounding& type) {
   WithWidestVectors([&, type, count = count_]() NPUREF_INLINED {
     NPUREF_VECTORIZE
     for (int64_t i = 0; i < count; ++i) {
-      const bool in_range = value[i] > type.lowest && value[i] < type.largest;
-      gain[i] = in_range ? gain[i] : 0;
+      const float own_gain = gain[i];
+      const float lower = value[i] / 2 + low[i] / 2;
+      const float upper = value[i] / 2 + high[i] / 2;
+      const float margin = std::min(lower - type.lowest, type.largest - upper);
+      gain[i] = margin > 0 ? own_gain : 0;
       rounding[i] += type.Error(std::fabs(value[i]));
     }
   });
@@ -120,7 +124,7 @@ void OutputRanges::CastOnTheWay(DataType type, CastOptions cast) {
 
 void OutputRanges::RoundTo9Bits() {
   AllowFor({.absolute = 0.5F, .lowest = -256, .largest = 255});
-  for (std::vector<float>* values : {&value, &low, &high})
+  for (FloatList* values : {&value, &low, &high})
     std::ranges::transform(*values, values->begin(), npuref::RoundTo9Bits);
 }
 
@@ -133,8 +137,7 @@ void OutputRanges::Follow(const Shape& batch, const Rect& rect,
                           std::span<const float> sums,
                           std::span<const float> limits) {
   count_ = rect.rows * rect.columns;
-  for (std::vector<float>* list :
-       {&value, &low, &high, &gain, &rounding, &operands_})
+  for (FloatList* list : {&value, &low, &high, &gain, &rounding, &operands_})
     list->resize(count_);
   WithWidestVectors([&, count = count_]() NPUREF_INLINED {
     NPUREF_VECTORIZE
@@ -178,7 +181,7 @@ void OutputRanges::Follow(const Shape& batch, const Rect& rect,
   }
   expected = value;
   // A cast keeps the order of values, so it takes the ends to the ends.
-  for (std::vector<float>* values : {&expected, &low, &high}) Cast(*values);
+  for (FloatList* values : {&expected, &low, &high}) Cast(*values);
 }
 
 // Where the cast overflows, an integer wraps and some floats become NaN.

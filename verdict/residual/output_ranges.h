@@ -10,6 +10,7 @@
 
 #include "npuref/base/shape.h"
 #include "npuref/ops/gemm/contraction.h"
+#include "npuref/verdict/residual/float_list.h"
 #include "npuref/verdict/residual/type_rounding.h"
 
 namespace npuref {
@@ -34,16 +35,16 @@ class OutputRanges {
   }
 
   // The true output before the cast, and after it.
-  std::vector<float> value;
-  std::vector<float> expected;
+  FloatList value;
+  FloatList expected;
   // The ends of the range, after the cast.
-  std::vector<float> low;
-  std::vector<float> high;
+  FloatList low;
+  FloatList high;
   // How much the output changes with the sum. It is 0 where the output tells
   // nothing of the sum's error: below a ReLU, or beyond the range of a type.
-  std::vector<float> gain;
+  FloatList gain;
   // The most that the roundings after the sum move the output.
-  std::vector<float> rounding;
+  FloatList rounding;
 
  private:
   void Multiply(float cut_share);
@@ -61,10 +62,10 @@ class OutputRanges {
   const float reduction_floor_;
   int64_t count_ = 0;
   // The current step's values, for each output.
-  std::vector<float> operands_;
+  FloatList operands_;
   // The ends of the range before the cast.
-  std::vector<float> uncast_low_;
-  std::vector<float> uncast_high_;
+  FloatList uncast_low_;
+  FloatList uncast_high_;
 };
 
 }  // namespace npuref

@@ -1,6 +1,7 @@
 #include "npuref/verdict/residual/residual.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <memory>
@@ -28,7 +29,7 @@ namespace npuref {
 namespace {
 
 // A strip is a row of tiles whose lists stay in the cache.
-constexpr int64_t kStripColumns = 128;
+constexpr int64_t kStripColumns = 64;
 
 // An output as the matrices of its contraction's box.
 struct OutputMatrices {
@@ -64,6 +65,7 @@ struct Sweep {
 
   std::vector<uint8_t> outside;
   std::vector<TileNoise> tiles;
+  std::atomic<int64_t> unjudged = 0;
   // Held while writing 4-bit elements, since blocks may meet within a byte.
   std::mutex nibbles;
 };
@@ -147,9 +149,12 @@ class BlockJudge {
     Shape tile = corner;
     tile[last - 1] /= kTileSide;
     tile[last] /= kTileSide;
-    meter_.Measure(sweep_.model, facts_, limits_, ranges_, actual_,
-                   strip.columns,
-                   &sweep_.tiles[Ravel(tile, TileGridOf(contraction_))]);
+    const int64_t first_tile = Ravel(tile, TileGridOf(contraction_));
+    if (IsSampledTile(first_tile, std::ssize(sweep_.tiles)) ||
+        MayHideAProduct(facts_, limits_)) {
+      meter_.Measure(sweep_.model, facts_, limits_, ranges_, actual_,
+                     strip.columns, &sweep_.tiles[first_tile]);
+    }
   }
 
   bool AllInRange() const {
@@ -172,7 +177,12 @@ class BlockJudge {
     const int64_t first = Ravel(corner, shape);
     for (int64_t i = 0; i < facts_.size(); ++i) {
       if (ranges_.Holds(i, actual_[i])) continue;
-      if (!std::isfinite(actual_[i]) && sweep_.model.MayOverflow(facts_[i]))
+      const ErrorModel& model = sweep_.model;
+      if (model.MayOverflowUnit(facts_[i])) {
+        ++sweep_.unjudged;
+        continue;
+      }
+      if (!std::isfinite(actual_[i]) && model.MayOverflowReduction(facts_[i]))
         continue;
       const int64_t row = i / strip.columns;
       const int64_t column = i % strip.columns;
@@ -197,14 +207,28 @@ class BlockJudge {
   Buffer outputs_;
   // For the strip.
   SumFactLists facts_;
-  std::vector<float> limits_;
-  std::vector<float> actual_;
+  FloatList limits_;
+  FloatList actual_;
 };
 
-// The size of equal blocks of whole tiles, each of at most about `most`.
+// The size of equal blocks of whole strips, each of at most about `most`.
 int64_t BlockSide(int64_t extent, int64_t most) {
   const int64_t side = CeilDiv(extent, CeilDiv(extent, most));
-  return std::min(RoundUp(side, kTileSide), extent);
+  return std::min(RoundUp(side, kStripColumns), extent);
+}
+
+// Large blocks read the factors least often. With a short K, it matters more
+// that the sums stay in the cache. No verdict depends on the choice.
+Rect LargestBlock(const Contraction& contraction, int threads) {
+  const Shape& shape = contraction.box.shape;
+  const bool is_deep = contraction.depth() > 512;
+  int64_t side = is_deep ? 512 : 256;
+  while (side > 128 && threads > 1 &&
+         ElementCount(shape) < 2 * threads * side * side)
+    side /= 2;
+  const int64_t rows = BlockSide(shape[shape.size() - 2], side);
+  const int64_t most_columns = 2 * rows <= side ? 2 * side : side;
+  return {.rows = rows, .columns = BlockSide(shape.back(), most_columns)};
 }
 
 absl::Status SweepOutputs(const Contraction& contraction,
@@ -212,9 +236,7 @@ absl::Status SweepOutputs(const Contraction& contraction,
                           ThreadPool* pool, ResidualFindings& findings) {
   const Shape& shape = contraction.box.shape;
   const int last = shape.size() - 1;
-  // Large blocks read the factors least often. With a short K, it matters more
-  // that the sums stay in the cache.
-  const bool is_deep = contraction.depth() > 256;
+  const Rect block = LargestBlock(contraction, ThreadCount(pool));
   NPUREF_ASSIGN_OR_RETURN(const Layout truth_layout,
                           contraction.MatricesLayout(contraction.out_type));
   Sweep sweep = {
@@ -223,8 +245,8 @@ absl::Status SweepOutputs(const Contraction& contraction,
       .actual = actual,
       .truth_layout = truth_layout,
       .truth = truth,
-      .block_rows = BlockSide(shape[last - 1], is_deep ? 512 : 128),
-      .block_columns = BlockSide(shape[last], 512),
+      .block_rows = block.rows,
+      .block_columns = block.columns,
       .outside = std::vector<uint8_t>(ElementCount(shape)),
       .tiles = std::vector<TileNoise>(ElementCount(TileGridOf(contraction)))};
   Shape blocks = shape;
@@ -245,6 +267,7 @@ absl::Status SweepOutputs(const Contraction& contraction,
                        return judges[worker]->Run(corner);
                      }));
   findings.outside = std::move(sweep.outside);
+  findings.unjudged = sweep.unjudged;
   NPUREF_ASSIGN_OR_RETURN(const std::optional<std::string> tile,
                           FindNoisyTile(contraction, sweep.tiles));
   findings.pattern = tile.value_or("");

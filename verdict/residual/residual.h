@@ -30,6 +30,8 @@ struct ResidualFindings {
   // For each element of the output in row-major order, whether it is beyond its
   // own limit.
   std::vector<uint8_t> outside;
+  // Elements that pass only because their sums may overflow float32.
+  int64_t unjudged = 0;
   // Where a test of the whole residual failed, in words. Empty if none did.
   std::string pattern;
   Sensitivity sensitivity;

@@ -22,7 +22,7 @@ constexpr int64_t kMostPatches = 64;
 // The most lines of one operand that the patches hold together. A long K allows
 // fewer, to bound time and memory.
 int64_t MostLines(int64_t depth) {
-  return std::clamp<int64_t>((1 << 22) / std::max<int64_t>(depth, 1), 256,
+  return std::clamp<int64_t>((1 << 23) / std::max<int64_t>(depth, 1), 256,
                              1024);
 }
 
@@ -47,25 +47,29 @@ std::vector<double> Normalise(FloatMatrix& lines) {
   return scales;
 }
 
-// For each k, whether some line's factor is not zero.
-std::vector<uint8_t> NonzeroColumns(const FloatMatrix& lines) {
+// For each k, the size of the lines' largest factor.
+FloatList LargestFactors(const FloatMatrix& lines) {
   const int64_t depth = lines.columns();
-  std::vector<uint8_t> nonzero(depth);
-  uint8_t* marks = nonzero.data();
-  WithWidestVectors([&, marks, depth]() NPUREF_INLINED {
+  FloatList largest(depth);
+  float* sizes = largest.data();
+  WithWidestVectors([&, sizes, depth]() NPUREF_INLINED {
     for (int64_t i = 0; i < lines.rows(); ++i) {
       const float* values = lines.Row(i);
       NPUREF_VECTORIZE
-      for (int64_t k = 0; k < depth; ++k) marks[k] |= values[k] != 0 ? 1 : 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        const float size = std::fabs(values[k]);
+        const float before = sizes[k];
+        sizes[k] = std::max(before, size);
+      }
     }
   });
-  return nonzero;
+  return largest;
 }
 
 // Takes the mean line from each line, and gives it. A lone line stays.
-std::vector<float> TakeMeanLine(FloatMatrix& lines) {
+FloatList TakeMeanLine(FloatMatrix& lines) {
   const int64_t depth = lines.columns();
-  std::vector<float> mean(depth);
+  FloatList mean(depth);
   if (lines.rows() == 1) return mean;
   const float share = 1 / static_cast<float>(lines.rows());
   WithWidestVectors([&]() NPUREF_INLINED {
@@ -163,17 +167,17 @@ absl::Status ResidualSample::AddPatch(TrueSums& sums, BlockMover& reader,
       patches_.emplace_back(Patch{.ranges = OutputRanges(contraction_)});
   NPUREF_RETURN_IF_ERROR(sums.Sum(batch, rect));
   sums.Read({0, 0, rows_, columns_}, patch.facts);
-  std::vector<float> limits;
+  FloatList limits;
   patch.facts.Limits(model_, limits);
   patch.ranges.Follow(batch, rect, patch.facts.sum, limits);
 
   NPUREF_ASSIGN_OR_RETURN(patch.lines, Lines::Of(contraction_, batch, rect));
   const std::vector<double> row_scales = Normalise(patch.lines.of_a);
   const std::vector<double> column_scales = Normalise(patch.lines.of_b);
-  const std::vector<uint8_t> in_a = NonzeroColumns(patch.lines.of_a);
-  const std::vector<uint8_t> in_b = NonzeroColumns(patch.lines.of_b);
+  const FloatList in_a = LargestFactors(patch.lines.of_a);
+  const FloatList in_b = LargestFactors(patch.lines.of_b);
   for (size_t k = 0; k < has_products_.size(); ++k)
-    has_products_[k] |= in_a[k] & in_b[k];
+    has_products_[k] |= in_a[k] > 0 && in_b[k] > 0 ? 1 : 0;
   means_.push_back({.of_a = TakeMeanLine(patch.lines.of_a),
                     .of_b = TakeMeanLine(patch.lines.of_b)});
   int64_t i = 0;
@@ -183,7 +187,7 @@ absl::Status ResidualSample::AddPatch(TrueSums& sums, BlockMover& reader,
       const bool tells = std::isnormal(scale / patch.ranges.gain[i]) &&
                          std::isfinite(actual_[first + i]) &&
                          std::isfinite(patch.ranges.expected[i]) &&
-                         !model_.MayOverflow(patch.facts[i]);
+                         !model_.MayOverflowUnit(patch.facts[i]);
       scales_.push_back(tells ? scale : 0);
       telling_ += tells ? 1 : 0;
       ++i;
@@ -237,10 +241,11 @@ SampleValues ResidualSample::Changed(const SampleValues& change) const {
       NPUREF_VECTORIZE
       for (int64_t i = 0; i < count; ++i) {
         const int64_t n = first + i;
-        const float noise = actual_[n] - ranges.expected[i];
+        const float actual = actual_[n];
+        const float noise = actual - ranges.expected[i];
         const float changed =
             ranges.value[i] + noise + change[n] * (ranges.gain[i] / scales_[n]);
-        outputs[n] = scales_[n] != 0 ? changed : actual_[n];
+        outputs[n] = scales_[n] != 0 ? changed : actual;
       }
       first += count;
     }

@@ -14,6 +14,7 @@
 #include "npuref/ops/gemm/block_mover.h"
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/verdict/residual/error_model.h"
+#include "npuref/verdict/residual/float_list.h"
 #include "npuref/verdict/residual/lines.h"
 #include "npuref/verdict/residual/output_ranges.h"
 #include "npuref/verdict/residual/true_sums.h"
@@ -21,7 +22,7 @@
 namespace npuref {
 
 // One value for each output of a sample: patch by patch, and row by row.
-using SampleValues = std::vector<float>;
+using SampleValues = FloatList;
 
 // How much of a pattern is in a residual, by least squares.
 struct PatternFit {
@@ -104,8 +105,8 @@ class ResidualSample {
  private:
   // The mean lines that were taken from a patch's.
   struct MeanLines {
-    std::vector<float> of_a;
-    std::vector<float> of_b;
+    FloatList of_a;
+    FloatList of_b;
   };
 
   explicit ResidualSample(const Contraction& contraction);

@@ -24,6 +24,8 @@ constexpr float TileNoise::* kNoiseFields[] = {
 constexpr double kLeastErrors = 4;
 // With fewer tiles, the median may be the faulty one.
 constexpr size_t kLeastTiles = 3;
+// So many tiles are enough to find their median.
+constexpr int64_t kTilesForMedian = 512;
 // The factors of no more tiles are read.
 constexpr size_t kMostSuspects = 16;
 
@@ -35,9 +37,8 @@ double RootMeanSquare(const TileNoise& tile, float TileNoise::* field) {
 class UsualNoise {
  public:
   // There must be at least one tile.
-  explicit UsualNoise(const std::vector<const TileNoise*>& tiles)
-      : log_odds_(
-            std::log(static_cast<double>(tiles.size()) / kChanceOfEachTest)),
+  UsualNoise(const std::vector<const TileNoise*>& tiles, size_t all_tiles)
+      : log_odds_(std::log(static_cast<double>(all_tiles) / kChanceOfEachTest)),
         error_(Median(tiles, &TileNoise::error)),
         limit_(Median(tiles, &TileNoise::limit)),
         size_(Median(tiles, &TileNoise::size)) {}
@@ -62,9 +63,7 @@ class UsualNoise {
  private:
   static double Median(const std::vector<const TileNoise*>& tiles,
                        float TileNoise::* field) {
-    // So many tiles are enough to find it.
-    constexpr size_t kMostTiles = 4096;
-    const size_t count = std::min(tiles.size(), kMostTiles);
+    const size_t count = std::min<size_t>(tiles.size(), kTilesForMedian);
     std::vector<double> levels(count);
     for (size_t i = 0; i < count; ++i)
       levels[i] = RootMeanSquare(*tiles[i * tiles.size() / count], field);
@@ -143,12 +142,10 @@ void TileMeter::Measure(const ErrorModel& model, const SumFactLists& facts,
           const float relative = tells ? size * per_scale : 0;
           return relative * relative;
         };
-        const float least =
-            std::max(sum.weight / sum.count, model.ReductionDeviation(sum)) / 2;
         counts[j] += tells ? 1 : 0;
         errors[j] += squared(error);
         excesses[j] += squared(std::max(error - ranges.rounding[i], 0.0F));
-        floors[j] += squared(gain * least);
+        floors[j] += squared(gain * model.NoiseFloor(sum));
         limit_sums[j] += squared(gain * limits[i]);
         sizes[j] += squared(gain * std::max(sum.peak, sum.rank_mass));
       }
@@ -162,6 +159,26 @@ void TileMeter::Measure(const ErrorModel& model, const SumFactLists& facts,
       tiles[tile].*field = total;
     }
   }
+}
+
+bool IsSampledTile(int64_t index, int64_t tiles) {
+  // Fibonacci hashing follows no stride of the grid.
+  const uint64_t scrambled = index * 0x9E3779B97F4A7C15 >> 32;
+  return scrambled % CeilDiv(tiles, kTilesForMedian) == 0;
+}
+
+bool MayHideAProduct(const SumFactLists& facts, std::span<const float> limits) {
+  int32_t loose = 0;
+  WithWidestVectors([&, count = facts.size()]() NPUREF_INLINED {
+    int32_t counted = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      // The square of a product's size is that of the spread over the count.
+      const float share = limits[i] / facts.spread[i];
+      counted += 4 * share * share * facts.count[i] > 1 ? 1 : 0;
+    }
+    loose = counted;
+  });
+  return loose > 0;
 }
 
 Shape TileGridOf(const Contraction& contraction) {
@@ -178,7 +195,7 @@ absl::StatusOr<std::optional<std::string>> FindNoisyTile(
     if (tile.count >= kLeastErrors) measured.push_back(&tile);
   }
   if (measured.size() < kLeastTiles) return std::nullopt;
-  const UsualNoise usual(measured);
+  const UsualNoise usual(measured, tiles.size());
   // By how far each is beyond what it is allowed.
   std::vector<std::pair<double, const TileNoise*>> suspects;
   for (const TileNoise* tile : measured) {

@@ -17,6 +17,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/verdict/residual/error_model.h"
+#include "npuref/verdict/residual/float_list.h"
 #include "npuref/verdict/residual/output_ranges.h"
 #include "npuref/verdict/residual/true_sums.h"
 
@@ -31,7 +32,7 @@ struct TileNoise {
   // The errors, and what the roundings after the sum leave of them.
   float error = 0;
   float excess = 0;
-  // What is too small to count: half a product, or half the reduction's noise.
+  // What is too small to count: see ErrorModel::NoiseFloor.
   float floor = 0;
   // Two things with which an honest error may grow faster than with the reach.
   float limit = 0;
@@ -49,14 +50,21 @@ class TileMeter {
 
  private:
   // A run of sums over the rows for each field of TileNoise.
-  std::vector<float> column_sums_;
+  FloatList column_sums_;
 };
+
+// A strip needs measuring only if its first tile is one of those from which the
+// usual noise is found, or if its elements' limits leave room for half a
+// product.
+bool IsSampledTile(int64_t index, int64_t tiles);
+bool MayHideAProduct(const SumFactLists& facts, std::span<const float> limits);
 
 // The tiles of a contraction's box, as [batch..., down, across].
 Shape TileGridOf(const Contraction& contraction);
 
 // Describes a tile that no correct device would give, if there is one. `tiles`
-// is the whole grid. The caller holds a DefaultFloatMode.
+// is the whole grid, with zeros for those not measured. The caller holds a
+// DefaultFloatMode.
 absl::StatusOr<std::optional<std::string>> FindNoisyTile(
     const Contraction& contraction, std::span<const TileNoise> tiles);
 

@@ -15,11 +15,11 @@ namespace npuref {
 namespace {
 
 // Float32 holds the sum of so many products of int8 values exactly.
-constexpr int64_t kChunkDepth = 256;
+constexpr int64_t kChunkDepth = 512;
 // A chunk of B with so many columns stays in the L2 cache, and its product with
 // so many rows does until it is added.
 constexpr int64_t kPackedColumns = 256;
-constexpr int64_t kMultipliedRows = 4 * kGemmRows;
+constexpr int64_t kMultipliedRows = 2 * kGemmRows;
 
 // The k that share a norm. Small products can afford 1, which makes the bounds
 // exact. At 32, the two GEMMs of norms cost a sixteenth of the product.
@@ -45,15 +45,22 @@ float LeastWeight(const Contraction& contraction, const Precision& precision) {
 }  // namespace
 
 void SumFactLists::Resize(int64_t size) {
-  for (std::vector<float>* list : {&sum, &start, &peak, &rank_mass, &weight,
-                                   &spread, &count, &a_balance, &b_balance})
+  for (FloatList* list : {&sum, &start, &peak, &rank_mass, &weight, &spread,
+                          &count, &a_balance, &b_balance})
     list->resize(size);
 }
 
-void SumFactLists::Limits(const ErrorModel& model,
-                          std::vector<float>& limits) const {
+void SumFactLists::Limits(const ErrorModel& model, FloatList& limits) const {
   limits.resize(size());
   WithWidestVectors([&, model, sums = size()]() NPUREF_INLINED {
+    // Most products have neither ranks nor integer weights, and skip their
+    // terms.
+    if (model.members == 1 && model.dequantising == 0) {
+      NPUREF_VECTORIZE
+      for (int64_t i = 0; i < sums; ++i)
+        limits[i] = model.Limit<true>((*this)[i]);
+      return;
+    }
     NPUREF_VECTORIZE
     for (int64_t i = 0; i < sums; ++i) limits[i] = model.Limit((*this)[i]);
   });
@@ -105,6 +112,7 @@ TrueSums::TrueSums(const Contraction& contraction, int64_t rows,
       columns_(panel_, segments_,
                LeastWeight(contraction, contraction.arithmetic.b)),
       starts_(pitch_),
+      start_sizes_(pitch_),
       scales_(std::max(pitch_, panel_)),
       zeros_(pitch_) {}
 
@@ -241,6 +249,8 @@ absl::Status TrueSums::Sum(const Shape& batch, const Rect& block) {
     CastElements({contraction_.sum_type, DataType::kFloat64},
                  reinterpret_cast<std::byte*>(scales_.data()), block.columns,
                  reinterpret_cast<std::byte*>(starts_.data()));
+    for (int64_t j = 0; j < block.columns; ++j)
+      start_sizes_[j] = std::fabs(static_cast<float>(starts_[j]));
   }
   std::ranges::fill(rank_masses_.bytes(), std::byte{0});
   std::ranges::fill(earlier_ranks_.bytes(), std::byte{0});
@@ -320,7 +330,7 @@ void TrueSums::Read(const Rect& part, SumFactLists& facts) {
   const int64_t count = part.columns;
   facts.Resize(part.rows * count);
   ReadWeights(part, facts);
-  const double* starts = &starts_[part.column];
+  const float* start_sizes = &start_sizes_[part.column];
   const float* column_counts = columns_.counts() + part.column;
   const float* column_balances = columns_.balances() + part.column;
   const bool has_ranks = contraction_.cuts.ranks > 1;
@@ -334,14 +344,18 @@ void TrueSums::Read(const Rect& part, SumFactLists& facts) {
       const float row_count = rows_.counts()[part.row + i];
       const float row_balance = rows_.balances()[part.row + i];
       const int64_t first = i * count;
+      float* sums = &facts.sum[first];
+      for (int64_t j = 0; j < count; ++j)
+        sums[j] = static_cast<float>(totals[j]);
       NPUREF_VECTORIZE
       for (int64_t j = 0; j < count; ++j) {
-        const auto sum = static_cast<float>(totals[j]);
-        facts.sum[first + j] = sum;
-        facts.start[first + j] = std::fabs(static_cast<float>(starts[j]));
+        const float column_count = column_counts[j];
+        const float mass = masses[j];
+        const float size = std::fabs(sums[j]);
+        facts.start[first + j] = start_sizes[j];
         facts.peak[first + j] = peaks[j];
-        facts.rank_mass[first + j] = std::max(masses[j], std::fabs(sum));
-        facts.count[first + j] = std::min(row_count, column_counts[j]) + 1;
+        facts.rank_mass[first + j] = std::max(mass, size);
+        facts.count[first + j] = std::min(row_count, column_count) + 1;
         facts.a_balance[first + j] = row_balance;
         facts.b_balance[first + j] = column_balances[j];
       }

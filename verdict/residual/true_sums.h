@@ -18,6 +18,7 @@
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/ops/gemm/factors.h"
 #include "npuref/verdict/residual/error_model.h"
+#include "npuref/verdict/residual/float_list.h"
 #include "npuref/verdict/residual/line_weights.h"
 
 namespace npuref {
@@ -28,7 +29,7 @@ struct SumFactLists {
   int64_t size() const { return std::ssize(sum); }
   void Resize(int64_t count);
   // The model's Limit for each sum.
-  void Limits(const ErrorModel& model, std::vector<float>& limits) const;
+  void Limits(const ErrorModel& model, FloatList& limits) const;
 
   SumFacts operator[](int64_t i) const {
     return {.sum = sum[i],
@@ -42,15 +43,15 @@ struct SumFactLists {
             .b_balance = b_balance[i]};
   }
 
-  std::vector<float> sum;
-  std::vector<float> start;
-  std::vector<float> peak;
-  std::vector<float> rank_mass;
-  std::vector<float> weight;
-  std::vector<float> spread;
-  std::vector<float> count;
-  std::vector<float> a_balance;
-  std::vector<float> b_balance;
+  FloatList sum;
+  FloatList start;
+  FloatList peak;
+  FloatList rank_mass;
+  FloatList weight;
+  FloatList spread;
+  FloatList count;
+  FloatList a_balance;
+  FloatList b_balance;
 };
 
 // For one thread, which holds a DefaultFloatMode.
@@ -121,10 +122,11 @@ class TrueSums {
   Buffer earlier_ranks_;
   // One value for each line of the block.
   std::vector<double> starts_;
-  std::vector<float> scales_;
-  std::vector<float> zeros_;
-  std::vector<float> part_;
-  std::vector<float> row_norms_;
+  FloatList start_sizes_;
+  FloatList scales_;
+  FloatList zeros_;
+  FloatList part_;
+  FloatList row_norms_;
 };
 
 }  // namespace npuref
