@@ -32,7 +32,7 @@ std::vector<std::byte> BytesOrFailure(
 // GoogleTest shows a matcher's explanation only for a failure.
 void ReportPass(const Comparison& result) {
   for (const std::string& warning : result.warnings)
-    std::cout << "[ WARNING  ] npuref: " << warning << "\n";
+    std::cout << "[ WARNING  ] npuref: " << warning << std::endl;
   if (!result.warnings.empty()) {
     ::testing::Test::RecordProperty("npuref_warnings",
                                     absl::StrJoin(result.warnings, "\n"));

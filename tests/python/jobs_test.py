@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import npuref
-from npuref.testing import assert_matches
+from npuref.testing import assert_conv2d, assert_matches, assert_matmul
 
 CASE = Path(__file__).parents[2] / "examples/sliced_matmul.json"
 RNG = np.random.default_rng(1)
@@ -155,3 +155,53 @@ def test_assert_matches_takes_a_rule_and_names_the_cause():
 def test_plan_matmul():
     plan = npuref.plan_matmul((128, 32), (32, 64), strategy=((2, 2), (2, 1)), devices=4)
     assert plan["dev_matrix"] == [2, 2, 1]
+
+
+def test_assert_matmul_needs_only_the_operands_and_the_output():
+    a = RNG.uniform(-1, 1, (64, 8192)).astype(ml_dtypes.bfloat16)
+    b = RNG.uniform(-1, 1, (96, 8192)).astype(ml_dtypes.bfloat16).T
+    options = {"strategy": ((1, 8), (8, 1)), "reduce_dtype": a.dtype}
+
+    def device(a):
+        parts = zip(np.hsplit(a.astype(np.float32), 8), np.vsplit(b.astype(np.float32), 8))
+        return sum((x @ y).astype(a.dtype) for x, y in parts)
+
+    report = assert_matmul(a, b, device(a), **options)
+    assert report.json["tensors"][0]["sensitivity"].startswith("would catch one lost k")
+    lacking = a.copy()
+    lacking[:, 77] = 0
+    with pytest.raises(AssertionError):
+        assert_matmul(a, b, device(lacking), **options)
+    with pytest.raises(ValueError, match=r"bfloat16 \[64, 8192\] and bfloat16 \[8192, 96\]"):
+        assert_matmul(a, b, device(a).T)
+    with pytest.raises(ValueError, match="bfloat16 .* and float32"):
+        assert_matmul(a, b.astype(np.float32), device(a))
+
+
+def test_assert_matmul_takes_scales_in_any_order_and_assert_conv2d_a_window():
+    a, b = small((32, 500), np.int8), small((500, 48), np.int8)
+    scale, token = (RNG.uniform(0.1, 1, n).astype(np.float32) for n in (48, 32))
+    actual = (a.astype(np.float32) @ b.astype(np.float32)) * (token[:, None] * scale)
+    assert_matmul(a, b, actual, scale=scale, token_scale=token)
+    with pytest.raises(AssertionError):
+        assert_matmul(a, b, actual * np.float32(1.00001), scale=scale, token_scale=token)
+    x, w = (RNG.normal(size=s).astype(np.float16) for s in [(2, 8, 9, 9), (6, 8, 3, 3)])
+    y = npuref.conv2d(x, w, strides=(2, 1), unit="h100")
+    assert_conv2d(x, w, y, strides=(2, 1))
+    with pytest.raises(AssertionError):
+        assert_conv2d(x, w[:, :, ::-1], y, strides=(2, 1))
+
+
+def test_a_warning_reaches_the_callers_line_and_a_blind_pass_is_an_error(tmp_path):
+    zeros = np.zeros((4, 4), np.float16)
+    npuref.save(tmp_path / "zeros.npy", zeros)
+    for check in [
+        lambda: assert_matmul(zeros, zeros, zeros),
+        lambda: assert_matches(zeros, zeros),
+        lambda: assert_matches(tmp_path / "zeros.npy", tmp_path / "zeros.npy"),
+    ]:
+        with pytest.warns(UserWarning, match="all zeros") as caught:
+            check()
+        assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(ValueError, match="no number but NaN"):
+        assert_matmul(zeros + np.nan, zeros, zeros + np.nan)

@@ -23,3 +23,12 @@ npuref_test(
         "//tests/support",
     ],
 )
+
+npuref_test(
+    name = "matchers_test",
+    srcs = ["matchers_test.cc"],
+    deps = [
+        "//testing:matchers",
+        "//tests/support",
+    ],
+)

@@ -163,6 +163,15 @@ TEST(ResidualTest, CatchesTheGainThatItClaims) {
   }
 }
 
+// A device that differs from the truth by a last place must not make the rule
+// seem keener than its limits are.
+TEST(ResidualTest, ClaimsNoGainBelowItsLimits) {
+  const Layer layer(kBFloat16, kBFloat16, 4096);
+  const Comparison pass = layer.Judged(layer.Result());
+  EXPECT_GT(pass.differences, 0);
+  EXPECT_THAT(pass.sensitivity, ::testing::Not(HasSubstr("0.000")));
+}
+
 TEST(ResidualTest, PassesEveryCapturedResult) {
   const std::vector<std::string> paths =
       ListFolder("tests/ops/captures").value();

@@ -68,18 +68,14 @@ LostKTest::LostKTest(const ResidualSample& sample)
   }
 
   const ErrorModel& model = sample.model();
-  const double reach =
-      sample.RootMeanSquare(sample.OfEachSum(ErrorModel::Reach));
   unit_step_ = sample.RootMeanSquare(sample.OfEachSum(
       [&](const SumFacts& facts) { return model.UnitStep(facts); }));
   reduction_step_ = sample.RootMeanSquare(sample.OfEachSum(
       [&](const SumFacts& facts) { return model.ReductionStep(facts); }));
   late_step_ = 2 * sample.RootMeanSquare(sample.LateRoundings());
-  const double drift =
-      sample.RootMeanSquare(sample.OfEachSum([&](const SumFacts& facts) {
-        return model.Drift(facts) * ErrorModel::Reach(facts);
-      }));
-  least_share_ = 0.5 + (reach > 0 ? drift / reach / 2 : 0);
+  shrinkage_ = sample.OfEachSum([&](const SumFacts& facts) {
+    return std::copysign(model.Shrinkage(facts), facts.sum);
+  });
   // There are fewer than 2 K runs, and each may err either way.
   log_odds_ = std::log(4 * static_cast<double>(depth_ + 1) / kChanceOfEachTest);
 }
@@ -128,8 +124,12 @@ absl::StatusOr<std::optional<double>> LostKTest::ShareIn(
   if (!fit.is_significant || !SurvivesRounding(run)) return std::nullopt;
   // A unit may cut up to its last place off each product.
   const double cut_share = unit_step_ * std::sqrt(run.count) / fit.size;
-  if (std::fabs(fit.share) >= std::max(least_share_, cut_share))
-    return fit.share;
+  // And the sums that it shrinks may resemble the run's own.
+  const double shrunk_share =
+      sample_.Fit(shrinkage_, products, -INFINITY, INFINITY, log_odds_).share;
+  const double honest_share =
+      std::max(cut_share, 0.5 + std::fabs(shrunk_share));
+  if (std::fabs(fit.share) >= honest_share) return fit.share;
   return std::nullopt;
 }
 

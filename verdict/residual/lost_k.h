@@ -69,8 +69,8 @@ class LostKTest {
   double unit_step_;
   double reduction_step_;
   double late_step_;
-  // A smaller share may be a truncating unit's own doing.
-  double least_share_;
+  // The most that truncation takes from each sum, with the sum's sign.
+  SampleValues shrinkage_;
   double log_odds_;
 };
 

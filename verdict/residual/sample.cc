@@ -231,7 +231,9 @@ SampleValues ResidualSample::Residual(const SampleValues& outputs) const {
   return residual;
 }
 
-SampleValues ResidualSample::Changed(const SampleValues& change) const {
+SampleValues ResidualSample::Changed(const SampleValues& change,
+                                     Noise noise) const {
+  const float share = noise == Noise::kOfDevice ? 1 : 0;
   SampleValues outputs(size());
   const int64_t count = rows_ * columns_;
   WithWidestVectors([&]() NPUREF_INLINED {
@@ -242,9 +244,9 @@ SampleValues ResidualSample::Changed(const SampleValues& change) const {
       for (int64_t i = 0; i < count; ++i) {
         const int64_t n = first + i;
         const float actual = actual_[n];
-        const float noise = actual - ranges.expected[i];
+        const float error = share * (actual - ranges.expected[i]);
         const float changed =
-            ranges.value[i] + noise + change[n] * (ranges.gain[i] / scales_[n]);
+            ranges.value[i] + error + change[n] * (ranges.gain[i] / scales_[n]);
         outputs[n] = scales_[n] != 0 ? changed : actual;
       }
       first += count;

@@ -66,8 +66,10 @@ class ResidualSample {
 
   // Outputs minus the cast true outputs. The cast's own error cancels in that.
   SampleValues Residual(const SampleValues& outputs) const;
-  // What this device would store if `change` were added to its sums.
-  SampleValues Changed(const SampleValues& change) const;
+  // What a device would store if `change` were added to its sums: one with this
+  // device's noise, or one with none.
+  enum class Noise : uint8_t { kOfDevice, kNone };
+  SampleValues Changed(const SampleValues& change, Noise noise) const;
   // Whether one of the outputs is beyond its own limit.
   bool AnyOutside(const SampleValues& outputs) const;
 

@@ -18,16 +18,24 @@ constexpr double kGains[] = {1e-6, 2e-6, 5e-6, 1e-5, 2e-5, 5e-5, 1e-4,
                              2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02,
                              0.05, 0.1,  0.2,  0.5,  1};
 
+using Noise = ResidualSample::Noise;
+
+// The device's noise is known only after its cast. Added to a true output, a
+// whole last place could carry it over its limit by itself.
+bool PutsAnyOutside(const ResidualSample& sample, const SampleValues& change) {
+  return sample.AnyOutside(sample.Changed(change, Noise::kNone));
+}
+
 absl::StatusOr<bool> CatchesLoss(const ResidualSample& sample,
                                  const LostKTest& test, const RunOfK& run) {
   NPUREF_ASSIGN_OR_RETURN(
       SampleValues change,
       sample.PartOfSums(run.first, run.count, /*centred=*/false));
   std::ranges::transform(change, change.begin(), std::negate<>());
-  const SampleValues outputs = sample.Changed(change);
-  if (sample.AnyOutside(outputs)) return true;
-  NPUREF_ASSIGN_OR_RETURN(const std::optional<double> share,
-                          test.ShareIn(outputs, run));
+  if (PutsAnyOutside(sample, change)) return true;
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::optional<double> share,
+      test.ShareIn(sample.Changed(change, Noise::kOfDevice), run));
   return share.has_value();
 }
 
@@ -66,7 +74,8 @@ std::string LeastGain(const ResidualSample& sample, const GainTest& test,
     const auto factor = static_cast<float>(sign * gain);
     std::ranges::transform(test.sums(), change.begin(),
                            [factor](float sum) { return sum * factor; });
-    return !CatchesOutputs(sample, test, sample.Changed(change));
+    return !PutsAnyOutside(sample, change) &&
+           !test.GainIn(sample.Changed(change, Noise::kOfDevice));
   };
   const double* least = std::ranges::partition_point(kGains, is_missed);
   return least == std::end(kGains) ? "" : absl::StrFormat("%g%%", 100 * *least);
