@@ -13,7 +13,7 @@
 #include "npuref/benchmarks/ratio.h"
 #include "npuref/golden/compare.h"
 #include "npuref/golden/golden.h"
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/random_tensor.h"
 
 namespace npuref {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/simd.h"
 
 int main(int argc, char** argv) {

@@ -13,8 +13,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "npuref/base/text.h"
-#include "npuref/golden/distributions.h"
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/distributions.h"
+#include "npuref/golden/values/random_tensor.h"
 #include "npuref/verdict/derivation.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/judge.h"

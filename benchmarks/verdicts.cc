@@ -20,9 +20,9 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/benchmarks/verdict_trials.h"
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/sharding.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

@@ -15,6 +15,8 @@ npuref_layer(
         "//layout",
         "//ops",
         "//serialization",
+        "//serialization/json",
+        "//verdict",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

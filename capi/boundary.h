@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/capi/c_api.h"
 #include "npuref/golden/compare.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 struct npuref_tensor {

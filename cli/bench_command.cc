@@ -25,7 +25,7 @@
 #include "npuref/layout/conversion.h"
 #include "npuref/layout/plan.h"
 #include "npuref/layout/simd.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
 

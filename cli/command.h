@@ -18,7 +18,7 @@
 #include "npuref/base/progress.h"
 #include "npuref/base/status.h"
 #include "npuref/base/thread_pool.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

@@ -12,7 +12,7 @@
 #include "npuref/cli/common_flags.h"
 #include "npuref/cli/progress_line.h"
 #include "npuref/golden/golden.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {

@@ -10,7 +10,7 @@
 #include "npuref/embedded/freeze.h"
 #include "npuref/layout/simd.h"
 #include "npuref/selftest/selftest.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

@@ -25,11 +25,11 @@
 #include "npuref/layout/tensor.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/param_json.h"
 #include "npuref/serialization/stored_tensor.h"
-#include "npuref/serialization/strategy_file.h"
-#include "npuref/serialization/strategy_json.h"
+#include "npuref/serialization/strategy/strategy_file.h"
+#include "npuref/serialization/strategy/strategy_json.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

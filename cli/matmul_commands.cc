@@ -7,8 +7,8 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/text.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/golden/calibrate.h"
-#include "npuref/golden/probe.h"
+#include "npuref/golden/calibration/calibrate.h"
+#include "npuref/golden/calibration/probe.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/serialization/stored_tensor.h"
 

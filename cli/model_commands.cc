@@ -22,9 +22,9 @@
 #include "npuref/param/format_selection.h"
 #include "npuref/param/param_store.h"
 #include "npuref/param/strategy_checkpoint.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/param_json.h"
-#include "npuref/serialization/strategy_file.h"
+#include "npuref/serialization/strategy/strategy_file.h"
 
 namespace npuref {
 namespace {

@@ -6,11 +6,11 @@
 #include "npuref/base/table.h"
 #include "npuref/base/text.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/cli/plan_picture.h"
+#include "npuref/diagnosis/plan_picture.h"
 #include "npuref/golden/plan_json.h"
 #include "npuref/serialization/graph_json.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
 
 namespace npuref {
 namespace {

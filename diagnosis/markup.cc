@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/unicode.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/json/unicode.h"
 
 namespace npuref {
 namespace {

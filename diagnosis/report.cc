@@ -11,7 +11,7 @@
 #include "npuref/base/table.h"
 #include "npuref/base/text.h"
 #include "npuref/diagnosis/markup.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {

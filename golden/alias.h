@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "npuref/base/progress.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

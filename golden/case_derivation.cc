@@ -19,7 +19,7 @@
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/operators.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/verdict/computation.h"
 
 namespace npuref {

@@ -9,8 +9,8 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/serialization/checksum.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/mapped_file.h"
 
 namespace npuref {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "npuref/base/progress.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

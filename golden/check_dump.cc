@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/golden/dump_name.h"
+#include "npuref/golden/dumps/dump_name.h"
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/layout_internals.h"

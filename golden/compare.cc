@@ -17,7 +17,7 @@
 #include "npuref/golden/golden_judge.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/suite.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/verdict/blindness.h"
 
 namespace npuref {

@@ -11,9 +11,9 @@
 #include "absl/strings/strip.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/serialization/json.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/golden/case.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/golden/poison.h"
+#include "npuref/golden/values/poison.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/serialization/stored_tensor.h"
 

@@ -14,7 +14,7 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/progress.h"
 #include "npuref/golden/case.h"
-#include "npuref/golden/formula_tensor.h"
+#include "npuref/golden/values/formula_tensor.h"
 
 namespace npuref {
 

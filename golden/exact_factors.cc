@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/ops/convolution.h"
 

@@ -22,9 +22,9 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/ops/matmul_plan.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/npy.h"
-#include "npuref/serialization/output_file.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
 

@@ -13,9 +13,9 @@
 #include "npuref/golden/case_run.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/suite.h"
-#include "npuref/serialization/checksum.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

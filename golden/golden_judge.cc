@@ -14,8 +14,8 @@
 #include "npuref/golden/case_derivation.h"
 #include "npuref/golden/exact_sums.h"
 #include "npuref/ops/operators.h"
-#include "npuref/serialization/checksum.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/residual/residual.h"
 

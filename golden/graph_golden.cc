@@ -23,7 +23,7 @@
 #include "npuref/ops/operators.h"
 #include "npuref/param/graph.h"
 #include "npuref/serialization/graph_json.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

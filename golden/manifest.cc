@@ -14,8 +14,8 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
-#include "npuref/serialization/checksum.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/mapped_file.h"
 
 namespace npuref {
 namespace {

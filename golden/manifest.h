@@ -18,8 +18,8 @@
 #include "npuref/base/shape.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/serialization/json.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

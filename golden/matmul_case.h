@@ -15,7 +15,7 @@
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/reduction.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

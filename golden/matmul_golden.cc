@@ -24,7 +24,7 @@
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/matmul_problem.h"
 #include "npuref/ops/matmul_ranks.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

@@ -19,10 +19,10 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/golden/case_file.h"
-#include "npuref/golden/dump_name.h"
+#include "npuref/golden/dumps/dump_name.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/msopst_tensor.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/verdict/rule.h"
 
 namespace npuref {

@@ -8,7 +8,7 @@
 
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

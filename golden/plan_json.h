@@ -6,7 +6,7 @@
 #include "npuref/layout/redistribution.h"
 #include "npuref/ops/die_plan.h"
 #include "npuref/ops/strategy_search.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

@@ -8,8 +8,8 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/serialization/json.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {

@@ -15,7 +15,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/golden/case_file.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {

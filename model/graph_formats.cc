@@ -2,7 +2,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/serialization/graph_json.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/param_json.h"
 
 namespace npuref {

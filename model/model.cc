@@ -16,7 +16,7 @@
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/kept_header.h"
 #include "npuref/serialization/stored_tensor.h"
-#include "npuref/serialization/strategy_file.h"
+#include "npuref/serialization/strategy/strategy_file.h"
 
 namespace npuref {
 namespace {

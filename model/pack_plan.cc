@@ -24,7 +24,7 @@
 #include "npuref/param/param_store.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/strategy_file.h"
+#include "npuref/serialization/strategy/strategy_file.h"
 
 namespace npuref {
 namespace {

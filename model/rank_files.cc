@@ -10,8 +10,8 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_kinds.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/strategy_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/strategy/strategy_file.h"
 
 namespace npuref {
 namespace {

@@ -10,7 +10,7 @@
 #include "npuref/layout/program.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

@@ -20,7 +20,7 @@
 #include "npuref/model/pack_plan.h"
 #include "npuref/model/tensor_source.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/tensor_writer.h"
 

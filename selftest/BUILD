@@ -11,7 +11,7 @@ npuref_library(
         "//base:core",
         "//kernels",
         "//layout",
-        "//tests/oracle",
+        "//selftest/oracle",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",

@@ -4,9 +4,9 @@
 #include "npuref/base/status.h"
 #include "npuref/kernels/tile.h"
 #include "npuref/layout/plan.h"
+#include "npuref/selftest/oracle/formats.h"
+#include "npuref/selftest/oracle/numbers.h"
 #include "npuref/selftest/trial.h"
-#include "npuref/tests/oracle/formats.h"
-#include "npuref/tests/oracle/numbers.h"
 
 namespace npuref {
 namespace {

@@ -8,10 +8,10 @@
 #include "npuref/base/text.h"
 #include "npuref/kernels/cast.h"
 #include "npuref/kernels/random.h"
+#include "npuref/selftest/oracle/formats.h"
+#include "npuref/selftest/oracle/numbers.h"
+#include "npuref/selftest/oracle/random.h"
 #include "npuref/selftest/trial.h"
-#include "npuref/tests/oracle/formats.h"
-#include "npuref/tests/oracle/numbers.h"
-#include "npuref/tests/oracle/random.h"
 
 namespace npuref {
 namespace {

@@ -9,9 +9,9 @@
 #include "npuref/kernels/dot.h"
 #include "npuref/kernels/float_encoding.h"
 #include "npuref/kernels/gemm.h"
+#include "npuref/selftest/oracle/formats.h"
+#include "npuref/selftest/oracle/units.h"
 #include "npuref/selftest/trial.h"
-#include "npuref/tests/oracle/formats.h"
-#include "npuref/tests/oracle/units.h"
 
 namespace npuref {
 namespace {

@@ -26,7 +26,7 @@
 #include "npuref/layout/storage.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/wire.h"
 

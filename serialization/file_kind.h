@@ -21,8 +21,8 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "npuref/base/status.h"
-#include "npuref/serialization/json_parser.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/json/json_parser.h"
 
 namespace npuref {
 namespace {

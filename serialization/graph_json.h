@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 #include "npuref/param/graph.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

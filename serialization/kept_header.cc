@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "npuref/base/status.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "zlib.h"
 
 namespace npuref {

@@ -22,7 +22,7 @@
 #include "npuref/kernels/tile.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 
 namespace npuref {
 namespace {

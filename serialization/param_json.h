@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/param/format_selection.h"
 #include "npuref/param/param_info.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 

@@ -21,11 +21,11 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
-#include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/kept_header.h"
-#include "npuref/serialization/mapped_file.h"
 #include "npuref/serialization/safetensors_header.h"
 #include "npuref/serialization/tensor_file.h"
 

@@ -15,10 +15,10 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_kinds.h"
-#include "npuref/serialization/json.h"
-#include "npuref/serialization/json_parser.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/json/json.h"
+#include "npuref/serialization/json/json_parser.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

@@ -15,7 +15,7 @@
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_writer.h"
 
 namespace npuref {

@@ -10,7 +10,7 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {

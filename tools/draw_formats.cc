@@ -16,8 +16,8 @@
 #include "npuref/base/text.h"
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
-#include "npuref/serialization/mapped_file.h"
-#include "npuref/serialization/output_file.h"
+#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/output_file.h"
 
 namespace npuref {
 namespace {

@@ -14,12 +14,11 @@ npuref_layer(
         "//ops",
         "//ops/gemm",
         "//serialization",
+        "//serialization/io",
         "//verdict/residual",
-        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
-        "@nlohmann_json//:json",
     ],
 )

@@ -14,7 +14,7 @@
 #include "npuref/kernels/float_encoding.h"
 #include "npuref/kernels/nibbles.h"
 #include "npuref/kernels/tile.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 
 namespace npuref {
 namespace {

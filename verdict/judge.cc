@@ -18,7 +18,7 @@
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/metrics.h"
 #include "npuref/verdict/reference.h"

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/tests/support/tensors.h"
 

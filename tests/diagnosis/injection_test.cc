@@ -23,7 +23,7 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/tests/support/support.h"
 #include "npuref/verdict/comparison.h"

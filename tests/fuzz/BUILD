@@ -10,6 +10,7 @@ npuref_library(
     hdrs = ["targets.h"],
     deps = [
         "//golden",
+        "//golden/calibration",
         "//model",
     ],
 )

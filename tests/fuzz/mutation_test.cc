@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/tests/fuzz/targets.h"
 #include "npuref/tests/support/support.h"
 

@@ -23,7 +23,7 @@ npuref_test(
     data = ["//tests/ops:captures"],
     shard_count = 2,
     deps = [
-        "//golden",
+        "//golden/calibration",
         "//tests/support",
     ],
 )

@@ -1,9 +1,9 @@
-#include "npuref/golden/calibrate.h"
+#include "npuref/golden/calibration/calibrate.h"
 
 #include <filesystem>
 
+#include "npuref/golden/calibration/probe.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/golden/probe.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/tests/support/tensors.h"

@@ -19,7 +19,7 @@
 #include "npuref/ops/conv2d.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/serialization/file_kind.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/wire_writer.h"
 #include "npuref/tests/support/support.h"

@@ -8,7 +8,7 @@
 
 #include "npuref/golden/golden.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/serialization/mapped_file.h"
+#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/tests/support/tensors.h"
 
 namespace npuref {

@@ -4,7 +4,7 @@
 
 #include "npuref/golden/compare.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/golden/random_tensor.h"
+#include "npuref/golden/values/random_tensor.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/tests/golden/golden_folder.h"
 

@@ -2,7 +2,7 @@ load("//tools:rules.bzl", "npuref_test")
 
 DEPS = [
     "//kernels",
-    "//tests/oracle",
+    "//selftest/oracle",
     "//tests/support",
 ]
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "npuref/base/text.h"
-#include "npuref/tests/oracle/numbers.h"
+#include "npuref/selftest/oracle/numbers.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "npuref/kernels/cast.h"
-#include "npuref/tests/oracle/numbers.h"
+#include "npuref/selftest/oracle/numbers.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "npuref/tests/oracle/random.h"
+#include "npuref/selftest/oracle/random.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

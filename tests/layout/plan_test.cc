@@ -9,8 +9,8 @@
 #include "npuref/layout/conversion.h"
 #include "npuref/layout/program.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/tests/oracle/formats.h"
-#include "npuref/tests/oracle/numbers.h"
+#include "npuref/selftest/oracle/formats.h"
+#include "npuref/selftest/oracle/numbers.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

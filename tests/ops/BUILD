@@ -2,7 +2,7 @@ load("//tools:rules.bzl", "npuref_test")
 
 DEPS = [
     "//ops",
-    "//tests/oracle",
+    "//selftest/oracle",
     "//tests/support",
 ]
 

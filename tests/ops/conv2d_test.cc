@@ -1,6 +1,6 @@
 #include "npuref/ops/conv2d.h"
 
-#include "npuref/tests/oracle/units.h"
+#include "npuref/selftest/oracle/units.h"
 #include "npuref/tests/support/tensors.h"
 
 namespace npuref {

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "npuref/ops/matmul.h"
+#include "npuref/selftest/oracle/units.h"
 #include "npuref/serialization/stored_tensor.h"
-#include "npuref/tests/oracle/units.h"
 #include "npuref/tests/support/tensors.h"
 
 namespace npuref {

@@ -25,7 +25,7 @@
 #include "npuref/param/placement.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/graph_json.h"
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

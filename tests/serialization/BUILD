@@ -5,6 +5,7 @@ npuref_test(
     srcs = ["files_test.cc"],
     deps = [
         "//serialization",
+        "//serialization/strategy",
         "//tests/support",
     ],
 )
@@ -14,6 +15,7 @@ npuref_test(
     srcs = ["json_test.cc"],
     deps = [
         "//serialization",
+        "//serialization/strategy",
         "//tests/support",
     ],
 )
@@ -23,6 +25,7 @@ npuref_test(
     srcs = ["containers_test.cc"],
     deps = [
         "//serialization",
+        "//serialization/strategy",
         "//tests/support",
     ],
 )

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "npuref/serialization/checksum.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/tests/support/tensors.h"
 

@@ -1,4 +1,4 @@
-#include "npuref/serialization/json.h"
+#include "npuref/serialization/json/json.h"
 
 #include "npuref/tests/support/support.h"
 

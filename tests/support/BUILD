@@ -9,7 +9,7 @@ npuref_library(
     deps = [
         "//base",
         "//layout",
-        "//tests/oracle",
+        "//selftest/oracle",
         "@googletest//:gtest",
     ],
 )

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "npuref/tests/oracle/formats.h"
+#include "npuref/selftest/oracle/formats.h"
 
 namespace npuref {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "npuref/layout/tensor.h"
-#include "npuref/tests/oracle/numbers.h"
+#include "npuref/selftest/oracle/numbers.h"
 #include "npuref/tests/support/support.h"
 
 namespace npuref {

@@ -1,0 +1,17 @@
+load("//tools:rules.bzl", "npuref_layer")
+
+package(default_visibility = ["//:above_golden/dumps"])
+
+npuref_layer(
+    name = "dumps",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base",
+        "//base:core",
+        "//serialization/io",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)

@@ -1,0 +1,37 @@
+#ifndef NPUREF_GOLDEN_DUMPS_DUMP_NAME_H_
+#define NPUREF_GOLDEN_DUMPS_DUMP_NAME_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace npuref {
+
+// What the name of a dump, or of a .npy taken from one, says:
+// TYPE.NAME.TASK.STREAM.TIME, perhaps with .input.N.npy or .output.N.npy.
+// msprobe also puts the format before .npy.
+struct DumpName {
+  // Looks a shortened name up in the mapping.csv beside the file.
+  static DumpName Of(const std::string& path);
+
+  // Fails if the name is a number that could not be looked up.
+  absl::Status CheckKnown(const std::string& path) const;
+
+  std::string type;
+  // TYPE.NAME: what is the same from one run to the next.
+  std::string op;
+  // Such as "output.0", for a .npy.
+  std::string tensor;
+  // 0 if it has none.
+  uint64_t time = 0;
+  bool shortened = false;
+};
+
+// Whether it is one of GraphEngine's names for a MatMul, batched or not.
+bool IsGraphEngineMatMul(std::string_view type);
+
+}  // namespace npuref
+
+#endif  // NPUREF_GOLDEN_DUMPS_DUMP_NAME_H_

@@ -1,0 +1,20 @@
+#ifndef NPUREF_SERIALIZATION_JSON_JSON_PARSER_H_
+#define NPUREF_SERIALIZATION_JSON_JSON_PARSER_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "npuref/serialization/json/json.h"
+
+namespace npuref {
+
+// Whether it starts as an object or a comment does, in any encoding that we
+// read.
+bool SeemsJson(std::string_view text);
+
+// Builds the document for JsonField::Parse, within the limits of json.h.
+absl::Status ParseJson(std::string_view text, Json& root);
+
+}  // namespace npuref
+
+#endif  // NPUREF_SERIALIZATION_JSON_JSON_PARSER_H_
