@@ -138,6 +138,7 @@ struct Fault {
 };
 
 constexpr Fault kFaults[] = {
+    {.name = "no fault, for comparison"},
     {.name = "all zeros", .gain = 0},
     {.name = "negated", .gain = -1},
     {.name = "2% too large", .gain = 1.02F},

@@ -96,6 +96,17 @@ TEST_P(ResidualOnTargetTest, PassesSeededCorrectDevices) {
   }
 }
 
+// Its products are sorted by sign, and K is only 423, so the sums climb and
+// come back within one chunk of the true sums.
+TEST(ResidualTest, TruncationAtAHiddenPeakIsNoGain) {
+  const CorrectTrial trial = CorrectTrial::Draw(56058, 1 << 21);
+  std::string why;
+  EXPECT_EQ(RulePasses("residual", trial.computation,
+                       trial.tensors.back().ref(), why),
+            true)
+      << trial.description << why;
+}
+
 // No element is beyond its limit here, so only the whole residual shows it.
 TEST_P(ResidualOnTargetTest, FindsOneLostKInTheNoiseOfALongFloat8Sum) {
   const Layer layer(kFloat8E4M3Fn, kBFloat16, 7168);

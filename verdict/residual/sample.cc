@@ -130,7 +130,12 @@ absl::StatusOr<ResidualSample> ResidualSample::Take(
   const int64_t count =
       std::min({places, kMostPatches, kSampleOutputs / (rows * columns),
                 MostLines(contraction.depth()) / std::max(rows, columns)});
-  TrueSums sums(contraction, rows, columns);
+  // A sum that climbs and comes back is truncated at the size of its peak,
+  // which looks like a gain. So the sample looks for peaks at about 16 places
+  // or more, where K allows.
+  const int64_t chunk_depth = std::clamp<int64_t>(
+      RoundUp(contraction.depth() / 16, 32), 32, TrueSums::kDeepestChunk);
+  TrueSums sums(contraction, rows, columns, chunk_depth);
   NPUREF_RETURN_IF_ERROR(sums.Allocate());
   BlockMover reader(actual.layout, {.type = DataType::kFloat32});
   sample.patches_.reserve(count);

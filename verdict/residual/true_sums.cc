@@ -14,8 +14,6 @@
 namespace npuref {
 namespace {
 
-// Float32 holds the sum of so many products of int8 values exactly.
-constexpr int64_t kChunkDepth = 512;
 // A chunk of B with so many columns stays in the L2 cache, and its product with
 // so many rows does until it is added.
 constexpr int64_t kPackedColumns = 256;
@@ -34,7 +32,7 @@ int64_t SegmentDepth(const Contraction& contraction) {
                                    CappedProduct(lines, depth) >> 16);
   constexpr int64_t kMostSegments = 4096;
   return std::max(std::clamp<int64_t>(by_cost, 1, 32),
-                  std::min(depth / kMostSegments, kChunkDepth));
+                  std::min(depth / kMostSegments, TrueSums::kDeepestChunk));
 }
 
 float LeastWeight(const Contraction& contraction, const Precision& precision) {
@@ -67,6 +65,7 @@ void SumFactLists::Limits(const ErrorModel& model, FloatList& limits) const {
 }
 
 std::vector<TrueSums::Chunk> TrueSums::ChunksOf(const Contraction& contraction,
+                                                int64_t chunk_depth,
                                                 int64_t segment_depth) {
   const CutsOfK& cuts = contraction.cuts;
   const int64_t rank_depth = contraction.depth() / cuts.ranks;
@@ -76,7 +75,7 @@ std::vector<TrueSums::Chunk> TrueSums::ChunksOf(const Contraction& contraction,
   while (k < contraction.k_end) {
     const int64_t rank_end =
         contraction.k_begin + RoundUp(k - contraction.k_begin + 1, rank_depth);
-    int64_t end = std::min(k + kChunkDepth, rank_end);
+    int64_t end = std::min(k + chunk_depth, rank_end);
     if (cuts.scale_block != 0)
       end = std::min(end, RoundUp(k + 1, cuts.scale_block));
     chunks.push_back({.begin = k,
@@ -96,14 +95,14 @@ int64_t TrueSums::SegmentCount() const {
 }
 
 TrueSums::TrueSums(const Contraction& contraction, int64_t rows,
-                   int64_t columns)
+                   int64_t columns, int64_t chunk_depth)
     : contraction_(contraction),
       kernel_(GemmKernel::Of(Unit::kFp32)),
       panel_(GemmPanelWidth()),
       most_rows_(rows),
       pitch_(RoundUp(columns, panel_)),
       segment_depth_(SegmentDepth(contraction)),
-      chunks_(ChunksOf(contraction, segment_depth_)),
+      chunks_(ChunksOf(contraction, chunk_depth, segment_depth_)),
       segments_(SegmentCount()),
       a_reader_(contraction.a, DataType::kFloat32),
       b_reader_(contraction.b, DataType::kFloat32, panel_),
@@ -117,7 +116,7 @@ TrueSums::TrueSums(const Contraction& contraction, int64_t rows,
       zeros_(pitch_) {}
 
 absl::Status TrueSums::Allocate() {
-  const int64_t depth = std::min(contraction_.depth(), kChunkDepth);
+  const int64_t depth = std::min(contraction_.depth(), kDeepestChunk);
   const int64_t sums = most_rows_ * pitch_;
   const int64_t rank_sums = contraction_.cuts.ranks > 1 ? sums : 0;
   const std::pair<Buffer*, int64_t> bytes_of[] = {

@@ -57,8 +57,13 @@ struct SumFactLists {
 // For one thread, which holds a DefaultFloatMode.
 class TrueSums {
  public:
-  // For blocks of at most `rows` by `columns`.
-  TrueSums(const Contraction& contraction, int64_t rows, int64_t columns);
+  // Float32 holds the sum of so many products of int8 values exactly.
+  static constexpr int64_t kDeepestChunk = 512;
+
+  // For blocks of at most `rows` by `columns`. A sum's peak is looked for after
+  // each `chunk_depth` products, so a smaller one sees more and takes longer.
+  TrueSums(const Contraction& contraction, int64_t rows, int64_t columns,
+           int64_t chunk_depth = kDeepestChunk);
 
   absl::Status Allocate();
 
@@ -80,6 +85,7 @@ class TrueSums {
   };
 
   static std::vector<Chunk> ChunksOf(const Contraction& contraction,
+                                     int64_t chunk_depth,
                                      int64_t segment_depth);
   int64_t SegmentCount() const;
 
