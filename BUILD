@@ -13,6 +13,8 @@ LAYERS = [
     "serialization/strategy",
     "ops/gemm",
     "ops",
+    "catalog",
+    "catalog/graph",
     "model",
     "verdict/residual",
     "verdict",
@@ -48,6 +50,7 @@ npuref_library(
     visibility = ["//visibility:public"],
     deps = [
         "//base",
+        "//catalog",
         "//diagnosis",
         "//golden",
         "//layout",

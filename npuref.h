@@ -9,6 +9,7 @@
 #include "npuref/base/text.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/base/version.h"
+#include "npuref/catalog/call.h"
 #include "npuref/diagnosis/report.h"
 #include "npuref/golden/check_dump.h"
 #include "npuref/golden/compare.h"

@@ -26,6 +26,7 @@ npuref_library(
     ],
     hdrs = [
         "buffer.h",
+        "out_of_memory.h",
         "progress.h",
         "share.h",
         "status.h",

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "absl/base/config.h"
+#include "npuref/base/out_of_memory.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 
@@ -48,7 +49,7 @@ absl::StatusOr<Buffer> Buffer::Allocate(int64_t size) {
   const size_t reserved = static_cast<size_t>(size) + alignment;
   void* block = size < 0 ? nullptr : std::malloc(reserved);
   if (block == nullptr) {
-    return absl::ResourceExhaustedError(
+    return OutOfMemory(
         absl::StrCat("cannot allocate ", size, " bytes of memory"));
   }
   void* data = block;

@@ -1,3 +1,6 @@
+// Memory for tensors, and the check of a shape that comes before allocating
+// any.
+
 #ifndef NPUREF_BASE_BUFFER_H_
 #define NPUREF_BASE_BUFFER_H_
 

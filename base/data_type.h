@@ -1,3 +1,5 @@
+// The element types, and how a cast between them rounds.
+
 #ifndef NPUREF_BASE_DATA_TYPE_H_
 #define NPUREF_BASE_DATA_TYPE_H_
 

@@ -1,3 +1,6 @@
+// A vector of bounded size that needs no heap, for shapes and for the embedded
+// core.
+
 #ifndef NPUREF_BASE_FIXED_VECTOR_H_
 #define NPUREF_BASE_FIXED_VECTOR_H_
 

@@ -1,3 +1,5 @@
+// Shields floating-point results from the calling program's rounding mode.
+
 #ifndef NPUREF_BASE_FLOAT_MODE_H_
 #define NPUREF_BASE_FLOAT_MODE_H_
 

@@ -1,3 +1,5 @@
+// How a long job tells its caller of its progress, and of its warnings.
+
 #ifndef NPUREF_BASE_PROGRESS_H_
 #define NPUREF_BASE_PROGRESS_H_
 

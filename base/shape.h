@@ -1,3 +1,6 @@
+// Shapes and coordinates, their limits, and the integer arithmetic that they
+// need.
+
 #ifndef NPUREF_BASE_SHAPE_H_
 #define NPUREF_BASE_SHAPE_H_
 

@@ -1,3 +1,5 @@
+// Which ranks or cases one of several processes takes on.
+
 #ifndef NPUREF_BASE_SHARE_H_
 #define NPUREF_BASE_SHARE_H_
 

@@ -1,12 +1,15 @@
 #include "npuref/base/status.h"
 
 #include "absl/strings/escaping.h"
+#include "npuref/base/out_of_memory.h"
 
 namespace npuref {
 
 absl::Status Within(std::string_view place, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(place, ": ", status.message())};
+  const std::string message = absl::StrCat(place, ": ", status.message());
+  if (IsOutOfMemory(status)) return OutOfMemory(message);
+  return absl::Status(status.code(), message);
 }
 
 std::string Quoted(std::string_view text) {

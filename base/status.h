@@ -1,3 +1,5 @@
+// Making errors, adding their place, and passing them up.
+
 #ifndef NPUREF_BASE_STATUS_H_
 #define NPUREF_BASE_STATUS_H_
 

@@ -1,3 +1,5 @@
+// Rows of text in aligned columns, for the command line's output.
+
 #ifndef NPUREF_BASE_TABLE_H_
 #define NPUREF_BASE_TABLE_H_
 

@@ -1,3 +1,5 @@
+// Bytes and dense arrays in memory that someone else owns.
+
 #ifndef NPUREF_BASE_TENSOR_VIEW_H_
 #define NPUREF_BASE_TENSOR_VIEW_H_
 

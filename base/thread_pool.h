@@ -1,3 +1,5 @@
+// Sharing tasks over threads.
+
 #ifndef NPUREF_BASE_THREAD_POOL_H_
 #define NPUREF_BASE_THREAD_POOL_H_
 

@@ -1,3 +1,5 @@
+// The library's version. The wheel and the release archive read it from here.
+
 #ifndef NPUREF_BASE_VERSION_H_
 #define NPUREF_BASE_VERSION_H_
 

@@ -1,3 +1,5 @@
+// Times our code and a peer in turns, and reports the ratio of the two.
+
 #ifndef NPUREF_BENCHMARKS_RATIO_H_
 #define NPUREF_BENCHMARKS_RATIO_H_
 

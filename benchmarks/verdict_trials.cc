@@ -15,7 +15,7 @@
 #include "npuref/base/text.h"
 #include "npuref/golden/values/distributions.h"
 #include "npuref/golden/values/random_tensor.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/verdict/computation_derivation.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/residual/residual.h"
@@ -379,8 +379,8 @@ std::optional<bool> RulePasses(const std::string& rule,
                                const TensorRef& actual, std::string& why) {
   const Layout& layout = actual.layout;
   const Derivation derivation =
-      Derivation::Of(computation,
-                     {.type = layout.type(), .shape = layout.shape()})
+      DerivationOf(computation,
+                   {.type = layout.type(), .shape = layout.shape()})
           .value();
   if (rule == "residual") {
     const ResidualFindings findings =

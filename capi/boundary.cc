@@ -4,6 +4,7 @@
 #include <new>
 
 #include "nlohmann/json.hpp"
+#include "npuref/base/out_of_memory.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
@@ -14,7 +15,11 @@ namespace {
 // Not a string, so that reporting a lack of memory needs none.
 thread_local char last_error[2048];
 
-npuref_status Fail(npuref_status status, std::string_view message) {
+thread_local bool last_error_is_memory = false;
+
+npuref_status Fail(npuref_status status, std::string_view message,
+                   bool is_memory = false) {
+  last_error_is_memory = is_memory;
   last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
   return status;
 }
@@ -49,9 +54,10 @@ npuref_status Guarded(
         return Fail(NPUREF_INVALID_ARGUMENT, absl::StrCat(name, " is null"));
     }
     const absl::Status status = body();
-    return status.ok() ? NPUREF_OK : Fail(CodeOf(status), status.message());
+    if (status.ok()) return NPUREF_OK;
+    return Fail(CodeOf(status), status.message(), IsOutOfMemory(status));
   } catch (const std::bad_alloc&) {
-    return Fail(NPUREF_EXHAUSTED, "out of memory");
+    return Fail(NPUREF_EXHAUSTED, "out of memory", /*is_memory=*/true);
   } catch (const std::exception& error) {
     return Fail(NPUREF_INTERNAL_ERROR, error.what());
   }
@@ -119,3 +125,7 @@ int npuref_abi_version() { return NPUREF_ABI_VERSION; }
 const char* npuref_version() { return npuref::kVersion.data(); }
 
 const char* npuref_last_error() { return npuref::capi::last_error; }
+
+int npuref_last_error_is_memory(void) {
+  return npuref::capi::last_error_is_memory ? 1 : 0;
+}

@@ -49,8 +49,6 @@ absl::StatusOr<std::map<std::string, TensorRef>> ByName(
 
 npuref_tensor* NewTensor(SharedTensor shared);
 
-// The keys "rule" and "metrics".
-absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& json);
 npuref_report* NewReport(const Comparison& result);
 
 }  // namespace npuref::capi

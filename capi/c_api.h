@@ -36,6 +36,9 @@ int npuref_abi_version(void);
 const char* npuref_version(void);
 /* The cause of this thread's last failure. It lasts until the next one. */
 const char* npuref_last_error(void);
+/* Whether that failure was for want of memory, and not of disk space or a
+ * quota. */
+int npuref_last_error_is_memory(void);
 
 /* A change of storage format, and perhaps of type. Make it once, run it often.
  */
@@ -84,6 +87,15 @@ size_t npuref_tensor_bytes(const npuref_tensor* tensor);
 const char* npuref_tensor_describe(const npuref_tensor* tensor);
 void npuref_tensor_destroy(npuref_tensor* tensor);
 
+/* JSON: a list of the operators, each with its "name", "aliases", "inputs",
+ * "outputs" and "options". */
+const char* npuref_operators(void);
+/* Runs any of them. The inputs have the names of its ports. The options are its
+ * own, "out_dtype" and "out_format". `results` has `room` for all of its
+ * outputs, and gets NULL in the places that are left over. */
+npuref_status npuref_run(const char* op, const npuref_named_tensor* inputs,
+                         size_t count, const char* options, int threads,
+                         npuref_tensor** results, size_t room);
 /* The inputs are "a" and "b", and any of "bias", "scale", "offset",
  * "token_scale", "a_scale", "b_scale" and "b_offset". */
 npuref_status npuref_matmul(const npuref_named_tensor* inputs, size_t count,
@@ -108,9 +120,9 @@ npuref_status npuref_compare_output(const char* golden, const char* output,
                                     const void* actual, size_t bytes,
                                     const char* options, int threads,
                                     npuref_report** report);
-/* Judges a device's result by the operands alone. `op` is "MatMul" or "Conv2D".
- * The inputs and options are those of npuref_matmul or npuref_conv2d, with
- * "rule" and "metrics" in place of "out_dtype" and "out_format". */
+/* Judges a device's first output of an operator by the inputs alone. They and
+ * the options are as for npuref_run, with "rule" and "metrics" in place of
+ * "out_dtype" and "out_format". */
 npuref_status npuref_compare_computed(const char* op,
                                       const npuref_named_tensor* inputs,
                                       size_t count, const npuref_tensor* actual,

@@ -5,6 +5,7 @@
 #include "npuref/cli/command_line.h"
 #include "npuref/diagnosis/report.h"
 #include "npuref/golden/compare.h"
+#include "npuref/golden/compare_tensor.h"
 
 struct npuref_report {
   npuref::Report report;
@@ -21,8 +22,9 @@ absl::Status Judge(Comparer compare, const void* actual, size_t size,
                    const char* text, int threads, npuref_report** out) {
   NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
   NPUREF_ASSIGN_OR_RETURN(const Bytes bytes, BytesAt(actual, size));
-  NPUREF_ASSIGN_OR_RETURN(const JsonField json,
-                          ParseOptions(text, {"rule", "metrics"}));
+  NPUREF_ASSIGN_OR_RETURN(
+      const JsonField json,
+      ParseOptions(text, {std::begin(kCompareKeys), std::end(kCompareKeys)}));
   NPUREF_ASSIGN_OR_RETURN(const CompareOptions options,
                           ReadCompareOptions(json));
   ThreadPool pool(threads);
@@ -33,14 +35,6 @@ absl::Status Judge(Comparer compare, const void* actual, size_t size,
 }
 
 }  // namespace
-
-absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& json) {
-  CompareOptions options;
-  json["rule"].Read(options.rule);
-  json["metrics"].Read(options.metrics);
-  NPUREF_RETURN_IF_ERROR(json.status());
-  return options;
-}
 
 npuref_report* NewReport(const Comparison& result) {
   Report report(Json(), TextReport({&result, 1}), result.passed);

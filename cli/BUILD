@@ -11,6 +11,8 @@ npuref_layer(
     deps = [
         "//base",
         "//base:core",
+        "//catalog",
+        "//catalog/graph",
         "//diagnosis",
         "//embedded:freeze",
         "//golden",
@@ -25,7 +27,6 @@ npuref_layer(
         "//serialization/json",
         "//serialization/strategy",
         "//verdict",
-        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -1,3 +1,5 @@
+// Parses a command line and runs its command, for main and for the C ABI.
+
 #ifndef NPUREF_CLI_COMMAND_LINE_H_
 #define NPUREF_CLI_COMMAND_LINE_H_
 

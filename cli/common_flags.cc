@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "npuref/base/text.h"
+#include "npuref/catalog/common_options.h"
+#include "npuref/cli/option_flags.h"
 #include "npuref/layout/format.h"
 
 namespace npuref {
@@ -82,13 +84,7 @@ absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments) {
   return Within("--rank", Share::Parse(arguments.Text("--rank")));
 }
 
-Flags CastFlags() {
-  return {{"--round", "MODE",
-           "How the output is rounded: rint (default), floor, ceil, round, "
-           "trunc or odd"},
-          {"--saturate", "",
-           "Clamp overflow to the largest finite value, and turn NaN into 0"}};
-}
+Flags CastFlags() { return FlagsOf(kCastOptions); }
 
 CastOptions ReadCastOptions(Arguments& arguments) {
   return {arguments.Get("--round", ParseRounding).value_or(Rounding::kRint),
@@ -96,14 +92,7 @@ CastOptions ReadCastOptions(Arguments& arguments) {
 }
 
 Flags StrategyFlags() {
-  return {
-      {"--transpose-a", "", "A is stored as [K, M]"},
-      {"--transpose-b", "", "B is stored as [N, K]"},
-      {"--strategy", "CUTS",
-       "A cut for each stored axis of A and B, such as ((2,2),(2,1))"},
-      {"--devices", "N",
-       "By default the product of the batch, M, K and N cuts"},
-      {"--reduce-scatter", "", "Sum a K cut by ReduceScatter, not AllReduce"}};
+  return OptionFlags("transpose_a transpose_b strategy devices reduce_scatter");
 }
 
 std::optional<Distribution> ReadDistribution(Arguments& arguments) {

@@ -14,6 +14,7 @@
 #include "npuref/base/text.h"
 #include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
+#include "npuref/cli/option_flags.h"
 #include "npuref/diagnosis/report.h"
 #include "npuref/golden/check_dump.h"
 #include "npuref/golden/compare.h"
@@ -44,8 +45,9 @@ Flags VerdictFlags() {
 
 CompareOptions ReadVerdictOptions(Arguments& arguments) {
   arguments.Get("--rule", Rule::Parse);
-  return {arguments.Text("--rule"), arguments.Has("--metrics"),
-          arguments.Has("--html")};
+  return {.rule = arguments.Text("--rule"),
+          .metrics = arguments.Has("--metrics"),
+          .error_map = arguments.Has("--html")};
 }
 
 absl::StatusOr<Report> Verdicts(const Arguments& arguments,
@@ -154,16 +156,14 @@ absl::StatusOr<Report> CompareAny(Arguments& arguments) {
 }
 
 absl::StatusOr<Report> Check(Arguments& arguments) {
-  CheckOptions options = {ReadVerdictOptions(arguments),
-                          arguments.Text("--op"),
-                          {},
-                          {},
-                          arguments.Get("--strides", ParseList),
-                          arguments.Get("--dilations", ParseList),
-                          arguments.Get("--pads", ParseList),
-                          arguments.Text("--unit"),
-                          arguments.Text("--precision"),
-                          ReadCastOptions(arguments)};
+  CheckOptions options = {ReadVerdictOptions(arguments)};
+  options.op = arguments.Text("--op");
+  options.strides = arguments.Get("--strides", ParseList);
+  options.dilations = arguments.Get("--dilations", ParseList);
+  options.pads = arguments.Get("--pads", ParseList);
+  options.unit = arguments.Text("--unit");
+  options.precision = arguments.Text("--precision");
+  options.cast = ReadCastOptions(arguments);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   if (arguments.HasAny(
           {{"--transpose-a"}, {"--transpose-b"}, {"--no-transpose"}})) {
@@ -198,16 +198,10 @@ std::vector<Command> CompareCommands() {
        "MatMulV2.fc1.11.3.1700000000001237",
        Flags{{"DUMP", "", "An operator's dump", Flag::kRequired},
              {"--op", "TYPE", "By default the start of the file's name"},
-             {"--transpose-a", "", "x1 is stored as [K, M]"},
-             {"--transpose-b", "", "x2 is stored as [N, K]"},
-             {"--no-transpose", "", "Neither is"},
-             {"--strides", "H,W", "Of a Conv2D"},
-             {"--dilations", "H,W", "By default 1,1"},
-             {"--pads", "T,B,L,R", "Of a Conv2D"},
-             {"--unit", "UNIT",
-              "How the device sums; then the comparison is exact"},
-             {"--precision", "MODE",
-              "tf32 or hf32, if the device narrows float32 so"}} +
+             {"--no-transpose", "",
+              "Neither operand of a MatMul is transposed"}} +
+           OptionFlags("transpose_a transpose_b strides dilations pads unit "
+                       "precision") +
            CastFlags() + VerdictFlags(),
        Check}};
 }

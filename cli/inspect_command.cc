@@ -18,7 +18,6 @@
 #include "npuref/base/text.h"
 #include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
-#include "npuref/golden/compare.h"
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/storage.h"
@@ -31,6 +30,7 @@
 #include "npuref/serialization/strategy/strategy_file.h"
 #include "npuref/serialization/strategy/strategy_json.h"
 #include "npuref/serialization/tensor_file.h"
+#include "npuref/verdict/padding_check.h"
 
 namespace npuref {
 namespace {
@@ -49,20 +49,15 @@ absl::StatusOr<Report> InspectPadding(Arguments& arguments) {
   std::string text =
       absl::StrCat(layout.ToString(), "\n", padding, " elements of padding");
   if (!arguments.Has("--padding")) return Report(json, text + "\n");
-  NPUREF_ASSIGN_OR_RETURN(const Tensor clean,
-                          Tensor::Copy(tensor.ref, layout, {}, arguments.pool));
-  NPUREF_ASSIGN_OR_RETURN(
-      const Comparison difference,
-      Compare(clean.ref(), tensor.ref.bytes, {}, arguments.pool));
-  json["nonzero_padding"] = difference.padding_mismatches;
-  absl::StrAppend(&text, ", of which ", difference.padding_mismatches,
+  NPUREF_ASSIGN_OR_RETURN(const PaddingCheck check,
+                          PaddingCheck::Of(tensor.ref, arguments.pool));
+  json["nonzero_padding"] = check.nonzero_elements;
+  absl::StrAppend(&text, ", of which ", check.nonzero_elements,
                   " are not zero");
-  if (difference.padding_mismatches > 0) {
-    const int64_t first =
-        std::ranges::mismatch(tensor.ref.bytes, clean.bytes()).in1 -
-        tensor.ref.bytes.begin();
-    json["first_nonzero_byte"] = first;
-    absl::StrAppend(&text, "; the first is at byte ", first);
+  if (check.first_nonzero_byte) {
+    json["first_nonzero_byte"] = *check.first_nonzero_byte;
+    absl::StrAppend(&text, "; the first is at byte ",
+                    *check.first_nonzero_byte);
   }
   return Report(json, text + "\n");
 }

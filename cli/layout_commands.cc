@@ -9,10 +9,10 @@
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
 #include "npuref/cli/common_flags.h"
+#include "npuref/diagnosis/tile_picture.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/simd.h"
 #include "npuref/serialization/stored_tensor.h"
-#include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {
@@ -66,58 +66,38 @@ absl::StatusOr<Report> Locate(Arguments& arguments) {
                       {"offset", element * bits / 8},
                       {"bit", element * bits % 8},
                       {"storage_coordinate", ToJson(stored)}});
+    const char* nibble = element % 2 == 0 ? ", low nibble" : ", high nibble";
     absl::StrAppend(&text, logical ? ToString(*logical) : "padding",
-                    " is at byte ", element * bits / 8,
-                    bits != 4          ? ""
-                    : element % 2 == 0 ? ", low nibble"
-                                       : ", high nibble",
+                    " is at byte ", element * bits / 8, bits == 4 ? nibble : "",
                     ", stored as ", ToString(stored), "\n");
   }
   if (places.size() > 1) places[0]["high_nibble"] = places[1];
   return Report(places[0], text);
 }
 
-// A tile is the last two storage axes.
-absl::StatusOr<Report> ShowTiles(const Layout& layout, const Bytes* data,
-                                 int64_t first, int64_t count) {
-  constexpr int64_t kMostCells = 64;
-  Shape outer = layout.storage_shape();
-  int64_t sides[] = {1, 1};  // Columns, then rows.
-  for (int64_t& side : sides) {
-    if (outer.empty()) break;
-    side = outer.back();
-    outer.pop_back();
-  }
-  const int64_t tiles = ElementCount(outer);
-  if (first < 0 || count < 1 || first >= std::max<int64_t>(tiles, 1)) {
+absl::StatusOr<Report> ShowTiles(const Layout& layout,
+                                 std::optional<Bytes> data, int64_t first,
+                                 int64_t count) {
+  const TilePictures tiles(layout);
+  if (first < 0 || count < 1 || first >= std::max<int64_t>(tiles.count(), 1)) {
     return Invalid("cannot show ", count, " tiles from tile ", first,
-                   ": there are ", tiles);
+                   ": there are ", tiles.count());
   }
+  const bool is_cut =
+      std::max(tiles.rows(), tiles.columns()) > TilePictures::kMostCells;
   Json json = {{"tensor", ToJson(layout)}, {"tiles", Json::array()}};
   std::string text =
-      absl::StrCat(layout.ToString(), ": ", tiles, " tiles of ", sides[1],
-                   " x ", sides[0], "; . is padding\n");
-  for (int64_t tile = first; tile < tiles && tile - first < count; ++tile) {
-    Rows rows(std::min(sides[1], kMostCells));
-    for (int64_t r = 0; r < std::ssize(rows); ++r) {
-      for (int64_t c = 0; c < std::min(sides[0], kMostCells); ++c) {
-        const int64_t element = (tile * sides[1] + r) * sides[0] + c;
-        const std::optional<Shape> logical = layout.Coordinate(element);
-        rows[r].push_back(!logical ? "."
-                          : data != nullptr
-                              ? ElementValue(layout.type(), *data, element)
-                              : absl::StrJoin(*logical, ","));
-      }
-    }
-    const int64_t byte = tile * sides[0] * sides[1] * Bits(layout.type()) / 8;
-    json["tiles"].push_back({{"index", ToJson(Unravel(tile, outer))},
-                             {"offset", byte},
-                             {"cells", rows}});
-    absl::StrAppend(
-        &text, "\ntile ", tile, " ", ToString(Unravel(tile, outer)),
-        " at byte ", byte,
-        std::max(sides[0], sides[1]) > kMostCells ? ", cut to 64 x 64\n" : "\n",
-        Table(rows));
+      absl::StrCat(layout.ToString(), ": ", tiles.count(), " tiles of ",
+                   tiles.rows(), " x ", tiles.columns(), "; . is padding\n");
+  for (int64_t tile = first; tile < tiles.count() && tile - first < count;
+       ++tile) {
+    const Rows cells = tiles.CellsOf(tile, data);
+    json["tiles"].push_back({{"index", ToJson(tiles.IndexOf(tile))},
+                             {"offset", tiles.ByteOf(tile)},
+                             {"cells", cells}});
+    absl::StrAppend(&text, "\ntile ", tile, " ", ToString(tiles.IndexOf(tile)),
+                    " at byte ", tiles.ByteOf(tile),
+                    is_cut ? ", cut to 64 x 64\n" : "\n", Table(cells));
   }
   return Report(json, text);
 }
@@ -127,14 +107,14 @@ absl::StatusOr<Report> Show(Arguments& arguments) {
   const int64_t count = arguments.Get("--tiles", ParseInteger).value_or(4);
   if (!arguments.Has("FILE")) {
     NPUREF_ASSIGN_OR_RETURN(const Layout layout, ReadLayout(arguments));
-    return ShowTiles(layout, nullptr, first, count);
+    return ShowTiles(layout, std::nullopt, first, count);
   }
   const ArrayHints hints = ReadHints(arguments);
   const Storage storage = ReadStorage(arguments);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   NPUREF_ASSIGN_OR_RETURN(const SharedTensor tensor,
                           ReadTensor(arguments.Text("FILE"), hints, storage));
-  return ShowTiles(tensor.ref.layout, &tensor.ref.bytes, first, count);
+  return ShowTiles(tensor.ref.layout, tensor.ref.bytes, first, count);
 }
 
 absl::StatusOr<Report> Formats(Arguments& /*arguments*/) {

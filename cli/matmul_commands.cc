@@ -1,15 +1,23 @@
 // matmul, probe and calibrate.
 
 #include <algorithm>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/text.h"
+#include "npuref/catalog/bound_matmul.h"
+#include "npuref/catalog/catalog.h"
+#include "npuref/catalog/named_call.h"
 #include "npuref/cli/common_flags.h"
+#include "npuref/cli/option_flags.h"
 #include "npuref/golden/calibration/calibrate.h"
 #include "npuref/golden/calibration/probe.h"
-#include "npuref/ops/matmul.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
@@ -21,40 +29,26 @@ Flags FormatFlags() {
           {"--out-format", "FORMAT", "By default ND"}};
 }
 
+const Operator& MatMulEntry() { return *FindOperator("MatMul"); }
+
+// The bias and the scales. A backward pass needs a case.
+std::span<const Port> FurtherInputs() {
+  return MatMulEntry().inputs.subspan(BoundMatMul::kBias,
+                                      BoundMatMul::kGrad - BoundMatMul::kBias);
+}
+
 Flags MultiplyFlags() {
-  return Flags{{"A", "", "FILE or FILE:NAME", Flag::kRequired},
-               {"B", "", "FILE or FILE:NAME", Flag::kRequired},
-               {"OUT", "", "The whole result", Flag::kRequired},
-               {"--bias", "TENSOR", "One value for each column"},
-               {"--unit", "UNIT",
-                "fp32, int32, exact, h100, or such as "
-                "block=16,align=25,result=23,round=trunc"},
-               {"--precision", "NAME",
-                "Round float32 operands to tf32 or hf32 first"},
-               {"--precision-round", "MODE",
-                "For that: rint (default), round or trunc"},
-               {"--split-k", "N", "Sum K in N parts, added in rising order"},
-               {"--relu", "", "Apply ReLU before the output cast"},
-               {"--out-dtype", "TYPE",
-                "By default float32, or int32 for unscaled integers"}} +
-         CastFlags() + FormatFlags() + StrategyFlags() +
+  Flags flags = {{"A", "", "FILE or FILE:NAME", Flag::kRequired},
+                 {"B", "", "FILE or FILE:NAME", Flag::kRequired},
+                 {"OUT", "", "The whole result", Flag::kRequired}};
+  for (const Port& port : FurtherInputs())
+    flags.push_back({.name = FlagOf(port.name),
+                     .value = "TENSOR",
+                     .help = std::string(port.help)});
+  return flags + FlagsOf(MatMulEntry().options) + FormatFlags() +
          Flags{
-             {"--reduce-order", "ORDER",
-              "Of a K cut's partials: rank (default), ring or "
-              "halving-doubling"},
-             {"--reduce-dtype", "TYPE",
-              "The type in which they are summed; by default their own"},
-             {"--scale", "TENSOR",
-              "For the result: one, one for each column, or packed into "
-              "uint64"},
-             {"--offset", "TENSOR", "For an int8 result"},
-             {"--token-scale", "TENSOR", "One for each row of the result"},
-             {"--a-scale", "TENSOR", "MX or per-block scales of A"},
-             {"--b-scale", "TENSOR",
-              "The same for B, or the scales of integer weights"},
-             {"--b-offset", "TENSOR", "The offsets of integer weights"},
-             {"--group-size", "N",
-              "The elements that share one of an operand's scales"},
+             {"--out-dtype", "TYPE",
+              std::string(MatMulEntry().outputs[0].help)},
              {"--dtype", "TYPE", "Of A and B, where their files do not say"},
              {"--b-dtype", "TYPE", "Of B, if it differs"},
              {"--bias-dtype", "TYPE",
@@ -66,74 +60,69 @@ Flags MultiplyFlags() {
              {"--b-shape", "DIMS", "The same for B"}};
 }
 
-MatMulOptions ReadMatMulFlags(Arguments& arguments) {
-  return {
-      .transpose_a = arguments.Has("--transpose-a"),
-      .transpose_b = arguments.Has("--transpose-b"),
-      .unit = arguments.Text("--unit"),
-      .precision = arguments.Text("--precision"),
-      .precision_rounding = arguments.Get("--precision-round", ParseRounding)
-                                .value_or(Rounding::kRint),
-      .split_k = arguments.Get("--split-k", ParseInteger).value_or(1),
-      .scales = {.group_size = arguments.Get("--group-size", ParseInteger)},
-      .relu = arguments.Has("--relu"),
-      .out_type = arguments.Get("--out-dtype", ParseDataType),
-      .out_cast = ReadCastOptions(arguments),
-      .out_storage = {arguments.Text("--out-format", "ND")},
-      .distribution = ReadDistribution(arguments),
-      .reduction = {
-          .order = arguments.Get("--reduce-order", Reduction::ParseOrder)
-                       .value_or(Reduction::Order::kRank),
-          .type = arguments.Get("--reduce-dtype", ParseDataType)}};
+// By the names of their ports.
+absl::StatusOr<std::map<std::string, SharedTensor>> ReadOperands(
+    Arguments& arguments) {
+  const auto type = [&](const char* flag) {
+    return arguments.Get(flag, ParseDataType);
+  };
+  const ArrayHints a_hints = {.type = type("--dtype"),
+                              .shape = arguments.Get("--a-shape", ParseList)};
+  const ArrayHints b_hints = {
+      .type = type(arguments.Has("--b-dtype") ? "--b-dtype" : "--dtype"),
+      .shape = arguments.Get("--b-shape", ParseList)};
+  std::map<std::string_view, ArrayHints> hints = {
+      {"bias", {.type = type("--bias-dtype")}}};
+  for (const char* port : {"a_scale", "b_scale", "b_offset"})
+    hints[port].type = type("--scale-dtype");
+  NPUREF_RETURN_IF_ERROR(arguments.status());
+
+  NPUREF_ASSIGN_OR_RETURN(
+      const SharedTensor a,
+      ReadTensor(arguments.Text("A"), a_hints,
+                 {.format = arguments.Text("--a-format", "ND")}));
+  NPUREF_ASSIGN_OR_RETURN(
+      const SharedTensor b,
+      ReadTensor(arguments.Text("B"), b_hints,
+                 {.format = arguments.Text("--b-format", "ND")}));
+  const Shape& b_shape = b.ref.layout.shape();
+  if (b_shape.size() >= 2 && arguments.Text("--bias").ends_with(".bin")) {
+    const int columns =
+        b_shape.size() - (arguments.Has("--transpose-b") ? 2 : 1);
+    hints["bias"].shape = {b_shape[columns]};
+  }
+  std::map<std::string, SharedTensor> tensors = {{"a", a}, {"b", b}};
+  for (const Port& port : FurtherInputs()) {
+    if (!arguments.Has(FlagOf(port.name))) continue;
+    NPUREF_ASSIGN_OR_RETURN(
+        SharedTensor tensor,
+        ReadTensor(arguments.Text(FlagOf(port.name)), hints[port.name]));
+    tensors.emplace(port.name, std::move(tensor));
+  }
+  return tensors;
 }
 
 absl::StatusOr<Report> Multiply(Arguments& arguments) {
-  MatMulOptions options = ReadMatMulFlags(arguments);
-  const ArrayHints a_hints = {arguments.Get("--dtype", ParseDataType),
-                              arguments.Get("--a-shape", ParseList)};
-  const ArrayHints b_hints = {
-      arguments.Get(arguments.Has("--b-dtype") ? "--b-dtype" : "--dtype",
-                    ParseDataType),
-      arguments.Get("--b-shape", ParseList)};
-  ArrayHints bias_hints = {arguments.Get("--bias-dtype", ParseDataType)};
-  const ArrayHints scale_hints = {
-      arguments.Get("--scale-dtype", ParseDataType)};
-  NPUREF_RETURN_IF_ERROR(arguments.status());
-  if (!options.distribution && arguments.Text("--devices", "1") != "1")
+  const JsonField options = ReadOptionFlags(arguments, MatMulEntry().options);
+  const OutputWish wish = {
+      .type = arguments.Get("--out-dtype", ParseDataType),
+      .storage = Storage{.format = arguments.Text("--out-format", "ND")}};
+  if (!arguments.Has("--strategy") && arguments.Text("--devices", "1") != "1")
     return Invalid("--devices needs a --strategy");
-  NPUREF_ASSIGN_OR_RETURN(const SharedTensor a,
-                          ReadTensor(arguments.Text("A"), a_hints,
-                                     {arguments.Text("--a-format", "ND")}));
-  NPUREF_ASSIGN_OR_RETURN(const SharedTensor b,
-                          ReadTensor(arguments.Text("B"), b_hints,
-                                     {arguments.Text("--b-format", "ND")}));
-  std::vector<SharedTensor> others;
-  const auto read = [&](const std::string& flag, const ArrayHints& hints,
-                        std::optional<TensorRef>& slot) -> absl::Status {
-    if (!arguments.Has(flag)) return absl::OkStatus();
-    NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor,
-                            ReadTensor(arguments.Text(flag), hints));
-    slot = others.emplace_back(std::move(tensor)).ref;
-    return absl::OkStatus();
-  };
-  if (const Shape& shape = b.ref.layout.shape();
-      shape.size() >= 2 && arguments.Text("--bias").ends_with(".bin")) {
-    bias_hints.shape = {shape[shape.size() - (options.transpose_b ? 2 : 1)]};
-  }
-  NPUREF_RETURN_IF_ERROR(read("--bias", bias_hints, options.bias));
-  for (const ScaleField& field : kScaleFields) {
-    const bool of_operand =
-        field.name.starts_with("a_") || field.name.starts_with("b_");
-    NPUREF_RETURN_IF_ERROR(read(FlagOf(field.name),
-                                of_operand ? scale_hints : ArrayHints(),
-                                options.scales.*field.tensor));
-  }
+  NPUREF_ASSIGN_OR_RETURN(const auto tensors, ReadOperands(arguments));
+  std::map<std::string, TensorRef> inputs;
+  for (const auto& [port, tensor] : tensors) inputs.emplace(port, tensor.ref);
+  const std::string place =
+      absl::StrCat(arguments.Text("A"), " times ", arguments.Text("B"));
   NPUREF_ASSIGN_OR_RETURN(
-      const Tensor y,
-      Within(absl::StrCat(arguments.Text("A"), " times ", arguments.Text("B")),
-             MatMul(a.ref, b.ref, options, arguments.pool)));
-  NPUREF_RETURN_IF_ERROR(WriteTensor(arguments.Text("OUT"), y.ref(), "y"));
-  return Report(ToJson(y.layout()), "");
+      const NamedCall call,
+      Within(place, NamedCall::Bind(MatMulEntry(), inputs, options, {wish})));
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> outputs,
+      Within(place, call.problem->Run(call.inputs, arguments.pool)));
+  NPUREF_RETURN_IF_ERROR(
+      WriteTensor(arguments.Text("OUT"), outputs[0].ref(), "y"));
+  return Report(ToJson(outputs[0].layout()), "");
 }
 
 absl::StatusOr<Report> Probe(Arguments& arguments) {

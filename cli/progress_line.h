@@ -1,3 +1,5 @@
+// Shows the progress of a long job on a terminal.
+
 #ifndef NPUREF_CLI_PROGRESS_LINE_H_
 #define NPUREF_CLI_PROGRESS_LINE_H_
 

@@ -17,7 +17,7 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/terms.h"
 

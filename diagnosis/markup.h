@@ -1,3 +1,5 @@
+// What the text, JUnit and HTML reports share: their sentences, and escaping.
+
 #ifndef NPUREF_DIAGNOSIS_MARKUP_H_
 #define NPUREF_DIAGNOSIS_MARKUP_H_
 

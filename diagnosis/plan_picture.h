@@ -1,3 +1,5 @@
+// Draws how a strategy cuts a MatMul over ranks.
+
 #ifndef NPUREF_DIAGNOSIS_PLAN_PICTURE_H_
 #define NPUREF_DIAGNOSIS_PLAN_PICTURE_H_
 

@@ -16,7 +16,7 @@
 #include "npuref/diagnosis/evidence.h"
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/layout/layout.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/verdict/element.h"
 
 namespace npuref {

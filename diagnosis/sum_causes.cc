@@ -18,7 +18,7 @@
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/terms.h"
 

@@ -9,6 +9,8 @@ npuref_layer(
     deps = [
         "//base",
         "//base:core",
+        "//catalog",
+        "//catalog/graph",
         "//diagnosis",
         "//golden/dumps",
         "//golden/values",

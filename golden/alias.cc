@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -14,7 +15,8 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/ops/operators.h"
+#include "npuref/catalog/catalog.h"
+#include "npuref/catalog/graph/node_call.h"
 #include "npuref/param/graph.h"
 #include "npuref/serialization/graph_json.h"
 
@@ -32,11 +34,11 @@ std::vector<std::string_view> SplitOutside(std::string_view text, char mark) {
   int depth = 0;
   size_t begin = 0;
   for (size_t i = 0; i <= text.size(); ++i) {
-    if (i < text.size())
-      depth += text[i] == '(' || text[i] == '['   ? 1
-               : text[i] == ')' || text[i] == ']' ? -1
-                                                  : 0;
-    if (i < text.size() && (text[i] != mark || depth != 0)) continue;
+    if (i < text.size()) {
+      if (text[i] == '(' || text[i] == '[') ++depth;
+      if (text[i] == ')' || text[i] == ']') --depth;
+      if (text[i] != mark || depth != 0) continue;
+    }
     parts.push_back(absl::StripAsciiWhitespace(text.substr(begin, i - begin)));
     begin = i + 1;
   }
@@ -65,11 +67,11 @@ absl::StatusOr<std::vector<Link>> ParseChain(std::string_view text) {
 
 // The link's own attributes, over those of `given` that its operator has.
 Json AttributesOf(const Link& link, Json& given) {
-  const absl::StatusOr<const Operator*> op =
-      Operator::Find(IsOneOf(link.op, "BatchMatMul") ? "MatMul" : link.op);
+  const Operator* op = FindOperator(link.op);
   Json attributes = Json::object();
-  for (const std::string_view key :
-       absl::StrSplit(op.ok() ? (*op)->attributes : "", ' ')) {
+  for (const Option& option :
+       op == nullptr ? std::span<const Option>() : op->options) {
+    const std::string_view key = option.name;
     if (!given.contains(key)) continue;
     attributes[key] = given[key];
     given.erase(key);
@@ -83,13 +85,19 @@ absl::StatusOr<Json> ChainGraph(const std::vector<Link>& chain, int64_t inputs,
                                 Json& given) {
   std::vector<int64_t> counts;
   for (const Link& link : chain) {
-    NPUREF_ASSIGN_OR_RETURN(const Operator* op, Operator::Find(link.op));
-    counts.push_back(
-        counts.empty() ? inputs : static_cast<int64_t>(op->least_inputs) - 1);
+    NPUREF_ASSIGN_OR_RETURN(const Operator* op,
+                            OperatorOf(Node{.op = link.op}));
+    counts.push_back(counts.empty()
+                         ? inputs
+                         : static_cast<int64_t>(op->RequiredInputs()) - 1);
     if (counts.size() > 1) counts[0] -= counts.back();
   }
   if (counts[0] < 1)
     return Invalid("these operators need more than the case's ", inputs,
+                   " inputs");
+  if (std::cmp_greater(counts[0],
+                       FindOperator(chain[0].op)->PositionalInputs()))
+    return Invalid("these operators take fewer than the case's ", inputs,
                    " inputs");
   Json graph = {{"inputs", Json::array()}};
   for (size_t i = 0; i < chain.size(); ++i) {
@@ -106,34 +114,51 @@ absl::StatusOr<Json> ChainGraph(const std::vector<Link>& chain, int64_t inputs,
   return graph;
 }
 
+// The case's tensors, by the names that a graph has for them.
+using CaseTensors = std::map<std::string, Json>;
+
+// Gives a value of the graph the case's name, type and format, or else a name
+// that no tensor of a case can have.
+void RenameValue(const CaseTensors& tensors, Json& value) {
+  if (value.is_string()) value = Json{{"name", value}};
+  const std::string name = value["name"];
+  value.update(tensors.contains(name) ? tensors.at(name)
+                                      : Json{{"name", "node/" + name}});
+}
+
 // Makes the case a Graph, whose inputs and outputs are the case's, by position.
 absl::Status BindGraph(const JsonField& file, Json& spec) {
   const Graph graph = ReadGraph(file);
   NPUREF_RETURN_IF_ERROR(file.status());
-  std::map<std::string, Json> bound;
+  std::vector<std::string> inputs;
   for (const Node& node : graph.nodes) {
-    if (node.kind != Node::kOperator)
-      bound.emplace(node.name, spec["inputs"].size() > bound.size()
-                                   ? spec["inputs"][bound.size()]
-                                   : Json());
+    if (node.kind == Node::kInput || node.kind == Node::kParameter)
+      inputs.push_back(node.name);
   }
-  if (bound.size() != spec["inputs"].size() ||
-      graph.outputs.size() != spec["outputs"].size())
-    return Invalid("it takes ", bound.size(), " inputs and gives ",
+  if (inputs.size() != spec["inputs"].size() ||
+      graph.outputs.size() != spec["outputs"].size()) {
+    return Invalid("it takes ", inputs.size(), " inputs and gives ",
                    graph.outputs.size(), ", but the case has ",
                    spec["inputs"].size(), " and ", spec["outputs"].size());
+  }
+  CaseTensors tensors;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    tensors[inputs[i]] = spec["inputs"][i];
   Json outputs = Json::array();
-  for (const std::string& name : graph.outputs)
-    outputs.push_back((bound[name] = spec["outputs"][outputs.size()])["name"]);
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    tensors[graph.outputs[i]] = spec["outputs"][i];
+    outputs.push_back(spec["outputs"][i]["name"]);
+  }
   Json nodes = file["nodes"].value();
   for (Json& node : nodes) {
-    for (Json& input : node["inputs"])
-      input = bound.contains(input) ? bound[input]["name"]
-                                    : Json("node/" + input.get<std::string>());
-    node.update(
-        bound.contains(node["name"])
-            ? bound[node["name"]]
-            : Json{{"name", "node/" + node["name"].get<std::string>()}});
+    RenameValue(tensors, node);
+    for (Json& input : node["inputs"]) {
+      if (input.is_null()) continue;
+      RenameValue(tensors, input);
+      input = Json(input["name"]);
+    }
+    if (!node.contains("more_outputs")) continue;
+    for (Json& output : node["more_outputs"]) RenameValue(tensors, output);
   }
   spec.update({{"op", "Graph"},
                {"dies", 1},

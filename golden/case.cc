@@ -22,11 +22,14 @@ void ReadSource(const JsonField& field, CaseTensor& tensor) {
     if (ends.size() == 2) tensor.range = {ends[0].Number(), ends[1].Number()};
     if (ends.size() != 2) range.Fail("expected [low, high]");
   }
-  for (const char* key : {"range", "distribution", "values"}) {
+  const std::pair<const char*, const char*> other_sources[] = {
+      {"range", "a range"},
+      {"distribution", "a distribution"},
+      {"values", "values"}};
+  for (const auto& [key, source] : other_sources) {
     if (field[key] && !tensor.file.empty())
-      field[key].Fail(absl::StrCat("an input has a file or ",
-                                   key[0] == 'v' ? "" : "a ", key,
-                                   ", not both"));
+      field[key].Fail(
+          absl::StrCat("an input has a file or ", source, ", not both"));
   }
   if (field["values"] && (field["range"] || field["distribution"]))
     field["values"].Fail("an input has values or is random, not both");
@@ -41,7 +44,7 @@ CaseTensor ReadCaseTensor(const JsonField& field, bool is_input) {
     std::ranges::copy(ValueSourceKeys(), std::back_inserter(keys));
   }
   field.AllowOnly(TensorKeys(keys));
-  CaseTensor tensor = {field, field["name"].Text()};
+  CaseTensor tensor = {.field = field, .name = field["name"].Text()};
   field["name"].Check(CheckTensorName(tensor.name)).IgnoreError();
   if (field["dtype"]) tensor.type = field["dtype"].Type();
   if (field["shape"]) tensor.shape = field["shape"].List();
@@ -54,8 +57,14 @@ std::vector<CaseTensor> ReadCaseTensors(const JsonField& list,
                                         bool are_inputs) {
   std::vector<CaseTensor> tensors;
   std::set<std::string> names;
+  int64_t nulls = 0;
   for (const JsonField& field : list.Items()) {
+    if (are_inputs && !field) {
+      ++nulls;
+      continue;
+    }
     tensors.push_back(ReadCaseTensor(field, are_inputs));
+    tensors.back().nulls_before = std::exchange(nulls, 0);
     if (!names.insert(tensors.back().name).second)
       field["name"].Fail(Quoted(tensors.back().name) + " is used twice");
   }
@@ -79,7 +88,7 @@ absl::StatusOr<Layout> CaseTensor::OutputLayout(
 
 absl::StatusOr<Case> Case::Read(const JsonField& root,
                                 const std::string& path) {
-  Case spec = {path, root, root["op"].Text()};
+  Case spec = {.path = path, .root = root, .op = root["op"].Text()};
   if (root["seed"]) spec.seed = root["seed"].Unsigned();
   root["exact_sums"].Read(spec.exact_sums);
   spec.inputs = ReadCaseTensors(root["inputs"], true);
@@ -96,28 +105,13 @@ absl::StatusOr<Case> Case::Read(const JsonField& root,
   return spec;
 }
 
-absl::Status Case::Expect(std::vector<std::string_view> keys,
-                          size_t least_inputs, size_t most_inputs,
-                          size_t output_count) const {
-  std::ranges::copy(CommonCaseKeys(), std::back_inserter(keys));
-  root.AllowOnly(keys);
-  for (const std::vector<CaseTensor>* tensors : {&inputs, &outputs}) {
-    for (const CaseTensor& tensor : *tensors) {
-      if (tensor.field["tensor_map"])
-        tensor.field["tensor_map"].Fail(
-            "it is only for an operator that you compute yourself");
-    }
-  }
-  if (inputs.size() < least_inputs || inputs.size() > most_inputs) {
-    root["inputs"].Fail(absl::StrCat(
-        op, " takes ", least_inputs,
-        most_inputs == least_inputs ? "" : absl::StrCat(" to ", most_inputs),
-        ", not ", inputs.size()));
-  }
-  if (outputs.size() != output_count)
-    root["outputs"].Fail(
-        absl::StrCat(op, " gives ", output_count, ", not ", outputs.size()));
-  return root.status();
+void CaseTensor::StackRanks(int64_t ranks) {
+  rank_storage = std::exchange(storage, Storage());
+  // Without a shape, the file has the stacked one.
+  if (!shape || shape->full()) return;
+  Shape stacked = {ranks};
+  for (const int64_t extent : *shape) stacked.push_back(extent);
+  shape = stacked;
 }
 
 std::vector<std::string_view> CommonCaseKeys() {

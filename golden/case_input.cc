@@ -52,6 +52,19 @@ absl::StatusOr<TensorFile> OpenInputFile(const Case& spec,
   return TensorFile::OpenFor(path, hints);
 }
 
+absl::StatusOr<Layout> StatedOrFiledLayout(const Case& spec,
+                                           const CaseTensor& input) {
+  if (input.type && input.shape)
+    return Layout::Make(*input.type, *input.shape, input.storage);
+  std::string name;
+  NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
+                          OpenInputFile(spec, input, name));
+  NPUREF_ASSIGN_OR_RETURN(const size_t index, file.Find(name));
+  const ArrayInfo& array = file.arrays()[index];
+  return Layout::Make(input.type.value_or(array.type),
+                      input.shape.value_or(array.shape), input.storage);
+}
+
 void Flatten(const JsonField& field, std::vector<JsonField>& leaves) {
   if (!field.IsList()) return leaves.push_back(field);
   for (const JsonField& item : field.Items()) Flatten(item, leaves);
@@ -163,14 +176,10 @@ absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
   return SharedTensor::Of(*std::move(tensor));
 }
 
-absl::StatusOr<Shape> Case::ShapeOf(const CaseTensor& input) const {
-  if (input.shape) return *input.shape;
-  std::string name;
-  const absl::StatusOr<TensorFile> file = OpenInputFile(*this, input, name);
-  const absl::StatusOr<size_t> index =
-      file.ok() ? file->Find(name) : file.status();
-  NPUREF_RETURN_IF_ERROR(input.field.Check(index.status()));
-  return file->arrays()[*index].shape;
+absl::StatusOr<Layout> Case::LayoutOf(const CaseTensor& input) const {
+  absl::StatusOr<Layout> layout = StatedOrFiledLayout(*this, input);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(layout.status()));
+  return layout;
 }
 
 absl::StatusOr<Array> Case::FileOf(const CaseTensor& input) const {
@@ -183,7 +192,8 @@ absl::StatusOr<Array> Case::FileOf(const CaseTensor& input) const {
 absl::StatusOr<SharedTensor> Case::InputPart(const CaseTensor& input,
                                              const Slice& part,
                                              ThreadPool* pool) const {
-  NPUREF_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(input));
+  NPUREF_ASSIGN_OR_RETURN(const Layout whole, LayoutOf(input));
+  const Shape& shape = whole.shape();
   absl::StatusOr<Tensor> tensor = MakeInput(*this, input, &part, pool);
   NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
   SharedTensor shared = SharedTensor::Of(*std::move(tensor));

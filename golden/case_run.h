@@ -1,3 +1,5 @@
+// The path of one case to its golden: read, bind, fill and run, write.
+
 #ifndef NPUREF_GOLDEN_CASE_RUN_H_
 #define NPUREF_GOLDEN_CASE_RUN_H_
 
@@ -10,7 +12,6 @@
 
 namespace npuref {
 
-// Writes the golden of one case.
 struct CaseRun {
   // Leaves a golden that is up to date as it is, if the case is one of a suite.
   absl::StatusOr<GoldenReport> Write(const CaseText& text,

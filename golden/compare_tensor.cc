@@ -1,18 +1,21 @@
-// The comparisons of one tensor in memory: with a golden, or with its inputs.
-
 #include "npuref/golden/compare_tensor.h"
 
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/catalog/catalog.h"
+#include "npuref/catalog/named_call.h"
 #include "npuref/diagnosis/diagnose.h"
 #include "npuref/layout/layout_internals.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/verdict/blindness.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/verdict/computation_derivation.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/residual/residual.h"
 #include "npuref/verdict/rule.h"
@@ -20,10 +23,8 @@
 namespace npuref {
 namespace {
 
-absl::StatusOr<Derivation> WholeDerivation(const Computation& computation,
-                                           const Layout& output) {
-  return Derivation::Of(computation,
-                        {.type = output.type(), .shape = output.shape()});
+OutputPart WholeOf(const Layout& output) {
+  return {.type = output.type(), .shape = output.shape()};
 }
 
 // `derivation` may be null.
@@ -40,23 +41,26 @@ absl::StatusOr<Expectation> ExpectationOf(const TensorRef& golden,
   return expectation;
 }
 
-// As "float16 [2, 3] and float16 [3, 4]".
-std::string OperandsText(const Computation& computation) {
-  return absl::StrJoin(computation.operands, " and ",
-                       [](std::string* text, const TensorRef& operand) {
-                         absl::StrAppend(text, Name(operand.layout.type()), " ",
-                                         ToString(operand.layout.shape()));
-                       });
+// As "operands float16 [2, 3] and float16 [3, 4]".
+std::string OperandsText(const std::vector<TensorRef>& operands) {
+  const auto describe = [](std::string* text, const TensorRef& operand) {
+    absl::StrAppend(text, Name(operand.layout.type()), " ",
+                    ToString(operand.layout.shape()));
+  };
+  return "operands " + absl::StrJoin(operands, " and ", describe);
+}
+
+absl::Status CheckOutputShape(const Shape& computed, const Layout& actual) {
+  if (computed == actual.shape()) return absl::OkStatus();
+  return Invalid("they give ", ToString(computed), ", but the output is ",
+                 ToString(actual.shape()));
 }
 
 absl::StatusOr<Derivation> CheckedDerivation(const Computation& computation,
                                              const Layout& actual) {
   NPUREF_ASSIGN_OR_RETURN(const Shape shape, computation.ResultShape());
-  if (shape != actual.shape()) {
-    return Invalid("they give ", ToString(shape), ", but the output is ",
-                   ToString(actual.shape()));
-  }
-  return WholeDerivation(computation, actual);
+  NPUREF_RETURN_IF_ERROR(CheckOutputShape(shape, actual));
+  return DerivationOf(computation, WholeOf(actual));
 }
 
 // The tensor itself if it is stored as `layout` says already.
@@ -66,6 +70,38 @@ absl::StatusOr<Tensor> StoredAs(Tensor tensor, const Layout& layout,
       LayoutInternals::IsRowMajor(layout))
     return tensor;
   return Tensor::Copy(tensor.ref(), layout, {}, pool);
+}
+
+// `compute` gives the golden, for a rule that needs one. `derivation` may be
+// null.
+absl::StatusOr<Comparison> JudgeWithoutGolden(
+    const Derivation* derivation,
+    absl::FunctionRef<absl::StatusOr<Tensor>()> compute,
+    const TensorRef& actual, const CompareOptions& options, ThreadPool* pool) {
+  const Layout& layout = actual.layout;
+  NPUREF_RETURN_IF_ERROR(Within("the output", actual.Check()));
+  NPUREF_ASSIGN_OR_RETURN(Expectation expectation,
+                          ExpectationOf(actual, derivation, options));
+  std::optional<Tensor> golden;
+  ResidualFindings residual;
+  if (expectation.rule.kind == Rule::kResidual && derivation != nullptr &&
+      derivation->MayRound()) {
+    // The rule computes the true output anyway, and that serves as the golden.
+    const Contraction& products = *derivation->products;
+    NPUREF_ASSIGN_OR_RETURN(const Layout own,
+                            products.OutputLayout(layout.type()));
+    NPUREF_ASSIGN_OR_RETURN(golden, Tensor::Allocate(own));
+    NPUREF_ASSIGN_OR_RETURN(
+        residual,
+        JudgeResidual(products, actual, golden->bytes().data(), pool));
+    expectation.residual = &residual;
+  } else {
+    NPUREF_ASSIGN_OR_RETURN(golden, compute());
+  }
+  NPUREF_ASSIGN_OR_RETURN(golden, StoredAs(*std::move(golden), layout, pool));
+  expectation.golden.bytes = golden->bytes();
+  return UnlessBlind(JudgeAndDiagnose(
+      expectation, actual.bytes, {}, options.metrics, options.error_map, pool));
 }
 
 }  // namespace
@@ -82,7 +118,7 @@ absl::StatusOr<Comparison> CompareOneOfMany(const TensorRef& golden,
   std::optional<Derivation> derivation;
   if (options.computation) {
     NPUREF_ASSIGN_OR_RETURN(
-        derivation, WholeDerivation(*options.computation, golden.layout));
+        derivation, DerivationOf(*options.computation, WholeOf(golden.layout)));
   }
   NPUREF_ASSIGN_OR_RETURN(
       const Expectation expectation,
@@ -101,32 +137,68 @@ absl::StatusOr<Comparison> CompareComputed(const Computation& computation,
                                            const TensorRef& actual,
                                            const CompareOptions& options,
                                            ThreadPool* pool) {
-  const Layout& layout = actual.layout;
-  NPUREF_RETURN_IF_ERROR(Within("the output", actual.Check()));
-  NPUREF_ASSIGN_OR_RETURN(const Derivation derivation,
-                          Within("operands " + OperandsText(computation),
-                                 CheckedDerivation(computation, layout)));
-  NPUREF_ASSIGN_OR_RETURN(Expectation expectation,
-                          ExpectationOf(actual, &derivation, options));
-  std::optional<Tensor> golden;
-  ResidualFindings residual;
-  if (expectation.rule.kind == Rule::kResidual && derivation.MayRound()) {
-    // The rule computes the true output anyway, and that serves as the golden.
-    const Contraction& products = *derivation.products;
-    NPUREF_ASSIGN_OR_RETURN(const Layout own,
-                            products.OutputLayout(layout.type()));
-    NPUREF_ASSIGN_OR_RETURN(golden, Tensor::Allocate(own));
-    NPUREF_ASSIGN_OR_RETURN(
-        residual,
-        JudgeResidual(products, actual, golden->bytes().data(), pool));
-    expectation.residual = &residual;
-  } else {
-    NPUREF_ASSIGN_OR_RETURN(golden, computation.Run(layout.type(), pool));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Derivation derivation,
+      Within(OperandsText(computation.operands),
+             CheckedDerivation(computation, actual.layout)));
+  const auto compute = [&] {
+    return computation.Run(actual.layout.type(), pool);
+  };
+  return JudgeWithoutGolden(&derivation, compute, actual, options, pool);
+}
+
+absl::StatusOr<Comparison> CompareWithProblem(const Problem& problem,
+                                              Inputs inputs,
+                                              const TensorRef& actual,
+                                              const CompareOptions& options,
+                                              ThreadPool* pool) {
+  NPUREF_RETURN_IF_ERROR(
+      CheckOutputShape(problem.outputs()[0].shape(), actual.layout));
+  NPUREF_ASSIGN_OR_RETURN(
+      const std::optional<Derivation> derivation,
+      problem.Derive(inputs, {.part = WholeOf(actual.layout)}));
+  const auto compute = [&]() -> absl::StatusOr<Tensor> {
+    NPUREF_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                            problem.Run(inputs, pool));
+    return std::move(outputs[0]);
+  };
+  return JudgeWithoutGolden(derivation ? &*derivation : nullptr, compute,
+                            actual, options, pool);
+}
+
+absl::StatusOr<Comparison> CompareWithOperator(
+    std::string_view op, const std::map<std::string, TensorRef>& inputs,
+    std::string_view options, const TensorRef& actual, ThreadPool* pool) {
+  const auto has_one_result = [](const Operator& entry) {
+    return entry.spread != Operator::Spread::kStackedRanks;
+  };
+  NPUREF_ASSIGN_OR_RETURN(const Operator* entry,
+                          FindOperator(op, has_one_result));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField json,
+                          ParseOptionsOf(*entry, options, kCompareKeys));
+  NPUREF_ASSIGN_OR_RETURN(const CompareOptions compare,
+                          ReadCompareOptions(json));
+  std::vector<TensorRef> operands;
+  for (const Port& port : entry->inputs) {
+    const auto given = inputs.find(std::string(port.name));
+    if (given != inputs.end() && !port.optional)
+      operands.push_back(given->second);
   }
-  NPUREF_ASSIGN_OR_RETURN(golden, StoredAs(*std::move(golden), layout, pool));
-  expectation.golden.bytes = golden->bytes();
-  return UnlessBlind(JudgeAndDiagnose(
-      expectation, actual.bytes, {}, options.metrics, options.error_map, pool));
+  const std::string place = OperandsText(operands);
+  NPUREF_ASSIGN_OR_RETURN(
+      const NamedCall call,
+      Within(place, NamedCall::Bind(*entry, inputs, json,
+                                    {{.type = actual.layout.type()}})));
+  return Within(place, CompareWithProblem(*call.problem, call.inputs, actual,
+                                          compare, pool));
+}
+
+absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& options) {
+  CompareOptions read;
+  options["rule"].Read(read.rule);
+  options["metrics"].Read(read.metrics);
+  NPUREF_RETURN_IF_ERROR(options.status());
+  return read;
 }
 
 }  // namespace npuref

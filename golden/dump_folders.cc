@@ -1,8 +1,5 @@
 #include "npuref/golden/dump_folders.h"
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <map>
 #include <utility>
 
@@ -11,83 +8,14 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
 #include "npuref/golden/compare_tensor.h"
-#include "npuref/golden/dumps/dump_name.h"
+#include "npuref/golden/dumps/dump_run.h"
 #include "npuref/layout/layout.h"
-#include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/verdict/blindness.h"
 
 namespace npuref {
 namespace {
-
-struct Dumped {
-  // Such as "MatMul.fc1", with "#2" for its second run.
-  std::string op;
-  std::string tensor;
-  TensorFile file;
-  std::string name_in_file;
-};
-
-// Orders "layer2" before "layer10".
-std::string NaturalKey(const std::string& text) {
-  std::string key;
-  for (size_t i = 0; i < text.size();) {
-    const size_t digits =
-        std::min(text.find_first_not_of("0123456789", i), text.size()) - i;
-    key += std::string(digits == 0 || digits > 20 ? 0 : 20 - digits, '0') +
-           text.substr(i, std::max<size_t>(digits, 1));
-    i += std::max<size_t>(digits, 1);
-  }
-  return key;
-}
-
-absl::StatusOr<std::vector<Dumped>> ListRun(const std::string& folder) {
-  std::vector<Dumped> tensors;
-  if (!IsFolder(folder)) {
-    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(folder));
-    for (const ArrayInfo& info : file.arrays())
-      tensors.push_back({"", info.name, file, info.name});
-    return tensors;
-  }
-  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
-                          ListFolder(folder));
-  std::map<std::pair<uint64_t, std::string>, std::pair<DumpName, std::string>>
-      in_order;
-  for (const std::string& path : paths) {
-    if (IsFolder(path)) continue;
-    const DumpName name = DumpName::Of(path);
-    NPUREF_RETURN_IF_ERROR(name.CheckKnown(path));
-    if (name.time > 0 || path.ends_with(".npy"))
-      in_order[{name.time, NaturalKey(path)}] = {name, path};
-  }
-  std::map<std::string, int> runs;
-  for (const auto& [order, entry] : in_order) {
-    const auto& [name, path] = entry;
-    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
-    for (const ArrayInfo& info : file.arrays()) {
-      const std::string tensor =
-          file.kind() == "dump" ? info.name : name.tensor;
-      const int run = ++runs[name.op + ":" + tensor];
-      tensors.push_back({run == 1 ? name.op : absl::StrCat(name.op, "#", run),
-                         tensor, file, info.name});
-    }
-  }
-  if (tensors.empty())
-    return Invalid(folder,
-                   ": it has no manifest.json, suite.json, dump or .npy file");
-  return tensors;
-}
-
-// As its file describes it or, lacking the logical shape, as it is stored.
-absl::StatusOr<SharedTensor> TensorOf(const Dumped& dumped) {
-  if (LayoutOf(dumped.file, dumped.name_in_file).ok())
-    return ReadTensor(dumped.file, dumped.name_in_file);
-  NPUREF_ASSIGN_OR_RETURN(const Array array,
-                          dumped.file.Read(dumped.name_in_file));
-  NPUREF_ASSIGN_OR_RETURN(TensorRef stored, TensorRef::Of(array.view));
-  return SharedTensor{std::move(stored), array.owner};
-}
 
 // The comparison may be blind.
 absl::StatusOr<Comparison> CompareConverted(const TensorRef& golden,
@@ -133,23 +61,23 @@ absl::StatusOr<Comparison> CompareDescribed(const TensorRef& golden,
 absl::StatusOr<std::vector<Comparison>> CompareDumpFolders(
     const std::string& golden, const std::string& actual,
     const CompareOptions& options, ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(const std::vector<Dumped> wanted, ListRun(golden));
-  NPUREF_ASSIGN_OR_RETURN(const std::vector<Dumped> found, ListRun(actual));
-  std::map<std::pair<std::string, std::string>, const Dumped*> by_name;
-  for (const Dumped& dumped : found)
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<DumpedTensor> wanted,
+                          ListRun(golden));
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<DumpedTensor> found,
+                          ListRun(actual));
+  std::map<std::pair<std::string, std::string>, const DumpedTensor*> by_name;
+  for (const DumpedTensor& dumped : found)
     by_name[{dumped.op, dumped.tensor}] = &dumped;
   std::vector<Comparison> results;
-  for (const Dumped& dumped : wanted) {
-    const std::string label = absl::StrCat(
-        dumped.op, dumped.op.empty() || dumped.tensor.empty() ? "" : ":",
-        dumped.tensor);
+  for (const DumpedTensor& dumped : wanted) {
+    const std::string label = dumped.Label();
     const auto other = by_name.find({dumped.op, dumped.tensor});
-    NPUREF_ASSIGN_OR_RETURN(const SharedTensor want, TensorOf(dumped));
+    NPUREF_ASSIGN_OR_RETURN(const SharedTensor want, dumped.Read());
     if (other == by_name.end())
       return absl::NotFoundError(absl::StrCat(
           actual, ": it has no ", label, ", which should be ",
           want.ref.bytes.size(), " bytes of ", want.ref.layout.ToString()));
-    NPUREF_ASSIGN_OR_RETURN(const SharedTensor got, TensorOf(*other->second));
+    NPUREF_ASSIGN_OR_RETURN(const SharedTensor got, other->second->Read());
     NPUREF_ASSIGN_OR_RETURN(
         Comparison result,
         Within(other->second->file.path(),

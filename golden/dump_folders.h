@@ -1,3 +1,5 @@
+// Compares tensors that describe themselves: two files, or two runs' dumps.
+
 #ifndef NPUREF_GOLDEN_DUMP_FOLDERS_H_
 #define NPUREF_GOLDEN_DUMP_FOLDERS_H_
 

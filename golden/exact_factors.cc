@@ -14,7 +14,6 @@
 #include "npuref/base/status.h"
 #include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/layout_internals.h"
-#include "npuref/ops/convolution.h"
 
 namespace npuref {
 namespace {
@@ -270,9 +269,7 @@ absl::Status ExactMatMul::Draw(uint64_t seed, Warnings& warnings) const {
 
 // The filter uses each k in one output channel out of every few. If that is not
 // sparse enough, x uses each channel at one pixel in every few along W.
-absl::Status ExactConv2D::Draw(Warnings& warnings) const {
-  NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
-                          GeometryOf(x_layout, filter_layout, options));
+absl::Status ExactConvolution::Draw(Warnings& warnings) const {
   NPUREF_ASSIGN_OR_RETURN(const Shape output, geometry.OutputShape());
   const int64_t channels = std::max<int64_t>(geometry.group_channels(), 1);
   const int64_t outputs = std::max<int64_t>(geometry.group_outputs(), 1);

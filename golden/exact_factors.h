@@ -15,7 +15,7 @@
 #include "npuref/base/progress.h"
 #include "npuref/golden/exact_budget.h"
 #include "npuref/layout/layout.h"
-#include "npuref/ops/conv2d.h"
+#include "npuref/ops/gemm/conv_geometry.h"
 #include "npuref/ops/matmul_plan.h"
 
 namespace npuref {
@@ -41,14 +41,14 @@ struct ExactMatMul {
   int64_t group_size = 1;
 };
 
-struct ExactConv2D {
+struct ExactConvolution {
   absl::Status Draw(Warnings& warnings) const;
 
   ExactInput x;
   ExactInput filter;
   Layout x_layout;
   Layout filter_layout;
-  Conv2DOptions options;
+  ConvGeometry geometry;
   SumLimit limit;
 };
 

@@ -5,18 +5,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/catalog/catalog.h"
+#include "npuref/catalog/graph/die_plan.h"
+#include "npuref/golden/bound_case.h"
 #include "npuref/golden/exact_budget.h"
 #include "npuref/golden/exact_factors.h"
-#include "npuref/golden/matmul_case.h"
-#include "npuref/ops/die_plan.h"
-#include "npuref/ops/gemm/unit.h"
-#include "npuref/ops/operators.h"
 #include "npuref/param/graph.h"
 
 namespace npuref {
@@ -25,88 +26,117 @@ namespace {
 constexpr char kNoSumsWarning[] =
     "exact sums change nothing here, since the case has no long sums";
 
-// For the sums of one of a MatMul case's outputs.
-absl::StatusOr<SumLimit> OutputLimit(const CaseTensor& output, DataType factors,
-                                     const MatMulOptions& options) {
-  SumLimit limit;
-  NPUREF_RETURN_IF_ERROR(limit.NarrowToUnit(factors, options.unit));
-  if (options.reduction.type)
-    limit.NarrowTo(*options.reduction.type, "the reduction's type");
-  if (output.type)
-    limit.NarrowTo(*output.type, "the type of " + Quoted(output.name));
-  return limit;
-}
+// What reaches one port of a product.
+struct Factor {
+  std::string_view port;
+  ExactInput input;
+  // As the product gets it.
+  Layout layout;
+};
 
-absl::StatusOr<ExactMatMul::Backward> BackwardOf(const Case& spec,
-                                                 const ExactInput& dy,
-                                                 const MatMulOptions& options,
-                                                 const MatMulPlan& plan) {
-  if (spec.outputs.size() != 3)
-    return Invalid("a backward pass gives 3 outputs");
-  const DataType type = *dy.tensor->type;
-  ExactMatMul::Backward backward = {.dy = dy};
-  NPUREF_ASSIGN_OR_RETURN(backward.da,
-                          OutputLimit(spec.outputs[1], type, options));
-  NPUREF_ASSIGN_OR_RETURN(backward.db,
-                          OutputLimit(spec.outputs[2], type, options));
-  // Ranks that repeat each other's work all enter the sum.
-  backward.da.most /= plan.repeats;
-  backward.db.most /= plan.repeats;
-  return backward;
-}
-
-absl::Status DrawMatMulCase(Case& spec, Warnings& warnings) {
-  // The operator itself reports that.
-  if (spec.inputs.size() < 2 || spec.outputs.empty()) return absl::OkStatus();
-  std::vector<ExactInput> inputs;
-  for (CaseTensor& tensor : spec.inputs) {
-    NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
-                            ExactInput::Of(tensor, warnings));
-    inputs.push_back(input);
+// A product, with what limits its sums.
+struct ExactProduct {
+  absl::Status Draw(uint64_t seed, Warnings& warnings) {
+    NPUREF_RETURN_IF_ERROR(NarrowToArithmetic(budget.limit));
+    ExactMatMul matrices = {
+        .a = factors[0].input,
+        .b = factors[1].input,
+        .group_size = std::max<int64_t>(form.group_size, 1)};
+    for (const Factor& factor : std::span(factors).subspan(2))
+      NPUREF_RETURN_IF_ERROR(Admit(factor, matrices));
+    const SumLimit limit = budget.Settle();
+    if (form.window) {
+      return ExactConvolution{.x = factors[0].input,
+                              .filter = factors[1].input,
+                              .x_layout = factors[0].layout,
+                              .filter_layout = factors[1].layout,
+                              .geometry = *form.window,
+                              .limit = limit}
+          .Draw(warnings);
+    }
+    matrices.shapes = *form.matrices;
+    matrices.limit = limit;
+    return matrices.Draw(seed, warnings);
   }
-  const MatMulOptions options = ReadMatMulOptions(spec.root);
-  NPUREF_ASSIGN_OR_RETURN(
-      const MatMulPlan plan,
-      PlanOfShapes(*spec.inputs[0].shape, *spec.inputs[1].shape, options));
-  ExactMatMul product = {.a = inputs[0],
-                         .b = inputs[1],
-                         .shapes = plan.shapes,
-                         .group_size = std::max<int64_t>(
-                             options.scales.group_size.value_or(1), 1)};
-  const DataType out_type = spec.outputs[0].type.value_or(DataType::kFloat32);
-  ExactBudget budget = {.output_has_range =
-                            IsFloat(out_type) && Bits(out_type) >= 16};
-  NPUREF_ASSIGN_OR_RETURN(
-      budget.limit,
-      OutputLimit(spec.outputs[0], *spec.inputs[0].type, options));
-  for (size_t i = 2; i < inputs.size(); ++i) {
-    const std::string role = RoleOf(spec.inputs[i]);
-    if (role == "grad") {
-      NPUREF_ASSIGN_OR_RETURN(product.backward,
-                              BackwardOf(spec, inputs[i], options, plan));
-      continue;
+
+  absl::Status NarrowToArithmetic(SumLimit& limit) const {
+    if (form.reduction_type)
+      limit.NarrowTo(*form.reduction_type, "the reduction's type");
+    return limit.NarrowToUnit(factors[0].layout.type(), form.unit);
+  }
+
+  // For an input after the two operands.
+  absl::Status Admit(const Factor& factor, ExactMatMul& matrices) {
+    if (factor.port == "grad") {
+      if (gradients.size() != 2)
+        return Invalid("a backward pass must be a case of its own");
+      for (SumLimit& limit : gradients) {
+        NPUREF_RETURN_IF_ERROR(NarrowToArithmetic(limit));
+        // Ranks that repeat each other's work all enter the sum.
+        limit.most /= form.repeats;
+      }
+      matrices.backward = {
+          .dy = factor.input, .da = gradients[0], .db = gradients[1]};
+      return absl::OkStatus();
     }
     budget.limit.NarrowTo(DataType::kFloat32, "in which sums are scaled");
-    if (role == "b_offset") {
-      product.b_offset = inputs[i];
-    } else if (role == "a_scale" || role == "b_scale") {
-      budget.inner_scales.push_back(inputs[i]);
-    } else if (role == "scale" || role == "token_scale") {
-      budget.outer_scales.push_back(inputs[i]);
+    if (factor.port == "b_offset") {
+      matrices.b_offset = factor.input;
+    } else if (IsOneOf(factor.port, "a_scale b_scale")) {
+      budget.inner_scales.push_back(factor.input);
+    } else if (IsOneOf(factor.port, "scale token_scale")) {
+      budget.outer_scales.push_back(factor.input);
     } else {
-      budget.addends.push_back(inputs[i]);
+      budget.addends.push_back(factor.input);
     }
+    return absl::OkStatus();
   }
-  product.limit = budget.Settle();
+
+  ProductForm form;
+  // In the order of their ports.
+  std::vector<Factor> factors;
+  ExactBudget budget;
+  // For the outputs after the first.
+  std::vector<SumLimit> gradients;
+};
+
+std::string TypeRole(const std::string& name) {
+  return "the type of " + Quoted(name);
+}
+
+absl::Status DrawProductCase(Case& spec, const BoundCase& bound,
+                             Warnings& warnings) {
+  ExactProduct product = {.form = *bound.problem->product()};
+  for (size_t port = 0; port < bound.op->inputs.size(); ++port) {
+    const auto place = std::ranges::find(bound.ports, port);
+    if (place == bound.ports.end()) continue;
+    CaseTensor& tensor = spec.inputs[place - bound.ports.begin()];
+    NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
+                            ExactInput::Of(tensor, warnings));
+    NPUREF_ASSIGN_OR_RETURN(const Layout layout, spec.LayoutOf(tensor));
+    product.factors.push_back({.port = bound.op->inputs[port].name,
+                               .input = input,
+                               .layout = layout});
+  }
+  const std::vector<Layout>& outputs = bound.problem->outputs();
+  for (size_t port = 0; port < outputs.size(); ++port) {
+    SumLimit& limit =
+        port == 0 ? product.budget.limit : product.gradients.emplace_back();
+    limit.NarrowTo(outputs[port].type(), TypeRole(bound.output_names[port]));
+  }
+  const DataType out_type = outputs[0].type();
+  product.budget.output_has_range = IsFloat(out_type) && Bits(out_type) >= 16;
   return product.Draw(spec.seed, warnings);
 }
 
 // A graph with one product, and elementwise operators around it.
 class ExactGraph {
  public:
-  ExactGraph(Case& spec, const Graph& graph, const DiePlan& plan,
-             Warnings& warnings)
-      : spec_(spec), graph_(graph), plan_(plan), warnings_(warnings) {}
+  ExactGraph(Case& spec, const BoundCase& bound, Warnings& warnings)
+      : spec_(spec),
+        graph_(*bound.graph),
+        plan_(*bound.plan),
+        warnings_(warnings) {}
 
   absl::Status Draw() {
     std::optional<int> product;
@@ -121,13 +151,13 @@ class ExactGraph {
         }
         product = node;
       }
-      const std::vector<int>& sources = graph_.nodes[node].sources;
       const auto summed = std::ranges::count_if(
-          sources, [&](int source) { return follows_product[source]; });
+          graph_.nodes[node].sources,
+          [&](int source) { return follows_product[source]; });
       follows_product[node] = node == product || summed > 0;
       if (!follows_product[node]) continue;
       budget_.limit.NarrowTo(plan_.nodes[node].layout.type(),
-                             "the type of " + NameOf(node));
+                             TypeRole(graph_.nodes[node].name));
       if (summed > 1)
         return Invalid("node ", NameOf(node), " adds a sum twice");
       if (node != product)
@@ -144,9 +174,10 @@ class ExactGraph {
   // The input whose values a node has, after casts and changes of format.
   absl::StatusOr<ExactInput> InputBehind(int node) {
     int64_t most = INT32_MAX;
-    for (; plan_.nodes[node].op != nullptr;
+    for (; node >= std::ssize(spec_.inputs);
          node = graph_.nodes[node].sources[0]) {
-      if (plan_.nodes[node].op->kind != Operator::kCopy)
+      const std::optional<ElementStep> step = plan_.nodes[node].Step();
+      if (!step || step->kind != ElementStep::kCopy)
         return Invalid("node ", NameOf(node),
                        " changes values before they are summed");
       most = std::min(most, WholeNumbersIn(plan_.nodes[node].layout.type()));
@@ -157,23 +188,23 @@ class ExactGraph {
     return input;
   }
 
-  absl::Status AllowForStep(int index,
+  absl::Status AllowForStep(int node,
                             const std::vector<bool>& follows_product) {
-    const Node& node = graph_.nodes[index];
-    for (const int source : node.sources) {
+    const std::optional<ElementStep> step = plan_.nodes[node].Step();
+    // Another operator gets the same sums on every device, and then does its
+    // own.
+    if (!step) return absl::OkStatus();
+    for (const int source : graph_.nodes[node].sources) {
       if (follows_product[source]) continue;
       NPUREF_ASSIGN_OR_RETURN(const ExactInput addend, InputBehind(source));
       budget_.addends.push_back(addend);
       budget_.other_factor = slopes_;
     }
-    if (plan_.nodes[index].op->kind != Operator::kLeakyRelu)
-      return absl::OkStatus();
-    NPUREF_ASSIGN_OR_RETURN(const float slope, SlopeOf(node));
-    if (slope == 0) return absl::OkStatus();
+    if (step->slope == 0) return absl::OkStatus();
     int exponent = 0;
-    if (std::fabs(std::frexp(slope, &exponent)) != 0.5F || exponent > 1) {
+    if (std::fabs(std::frexp(step->slope, &exponent)) != 0.5F || exponent > 1) {
       return Invalid(
-          "the alpha of node ", NameOf(index), " is ", slope,
+          "the alpha of node ", NameOf(node), " is ", step->slope,
           ", which rounds; use a power of two up to 1, such as 0.125");
     }
     slopes_ = CappedProduct(slopes_, int64_t{1} << std::min(1 - exponent, 32));
@@ -182,35 +213,18 @@ class ExactGraph {
 
   absl::Status DrawProduct(int index) {
     const Node& node = graph_.nodes[index];
-    const Layout& first = plan_.nodes[node.sources[0]].layout;
-    const Layout& second = plan_.nodes[node.sources[1]].layout;
-    std::vector<ExactInput> operands;
-    for (const int source : node.sources) {
-      NPUREF_ASSIGN_OR_RETURN(const ExactInput input, InputBehind(source));
-      (operands.size() < 2 ? operands : budget_.addends).push_back(input);
+    const DiePlan::PlannedNode& planned = plan_.nodes[index];
+    ExactProduct product = {.form = *planned.problem->product(),
+                            .budget = budget_};
+    for (size_t i = 0; i < node.sources.size(); ++i) {
+      NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
+                              InputBehind(node.sources[i]));
+      product.factors.push_back(
+          {.port = planned.op->inputs[node.PortOf(i)].name,
+           .input = input,
+           .layout = plan_.nodes[node.sources[i]].layout});
     }
-    NPUREF_ASSIGN_OR_RETURN(const MatMulOptions options, MatMulOptionsOf(node));
-    NPUREF_RETURN_IF_ERROR(
-        budget_.limit.NarrowToUnit(first.type(), options.unit));
-    const SumLimit limit = budget_.Settle();
-    if (plan_.nodes[index].op->kind == Operator::kConv2D) {
-      NPUREF_ASSIGN_OR_RETURN(const Conv2DOptions window, ConvOptionsOf(node));
-      return ExactConv2D{.x = operands[0],
-                         .filter = operands[1],
-                         .x_layout = first,
-                         .filter_layout = second,
-                         .options = window,
-                         .limit = limit}
-          .Draw(warnings_);
-    }
-    return ExactMatMul{.a = operands[0],
-                       .b = operands[1],
-                       .shapes = {.a = first.shape(),
-                                  .b = second.shape(),
-                                  .transpose_a = options.transpose_a,
-                                  .transpose_b = options.transpose_b},
-                       .limit = limit}
-        .Draw(spec_.seed, warnings_);
+    return product.Draw(spec_.seed, warnings_);
   }
 
   Case& spec_;
@@ -222,70 +236,51 @@ class ExactGraph {
   int64_t slopes_ = 1;
 };
 
-absl::Status DrawGraphCase(Case& spec, Warnings& warnings) {
-  NPUREF_ASSIGN_OR_RETURN(Graph graph, GraphOfCase(spec));
-  for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    // Its type and shape may be in its file, which says more than a failed
-    // plan.
-    if (!spec.inputs[i].type || !spec.inputs[i].shape)
-      return ExactInput::Of(spec.inputs[i], warnings).status();
-  }
-  NPUREF_ASSIGN_OR_RETURN(const DiePlan plan, PlanGraphCase(spec, {}, graph));
-  if (plan.nodes.size() != graph.nodes.size())
-    return Invalid("the graph has unknown extents");
-  return ExactGraph(spec, graph, plan, warnings).Draw();
-}
-
 // Where the ranks are too many for the type, each element leaves some out.
-absl::Status DrawCollectiveCase(Case& spec, Warnings& warnings) {
-  const JsonField op = spec.root["reduce"];
-  if (op && IsOneOf(op.Text(), "prod"))
-    return Invalid("only a reduction by sum can be kept exact");
-  if (spec.inputs.empty() || spec.outputs.empty()) return absl::OkStatus();
+absl::Status DrawReductionCase(Case& spec, const Problem& problem,
+                               Warnings& warnings) {
+  const Reduction reduction = *problem.reduction();
+  if (reduction.op == Reduction::Op::kProd)
+    return Invalid("a reduction by prod cannot be kept exact");
+  CaseTensor& tensor = spec.inputs[0];
   NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
-                          ExactInput::Of(spec.inputs[0], warnings));
-  const DataType type = *spec.inputs[0].type;
+                          ExactInput::Of(tensor, warnings));
   SumLimit limit;
-  limit.NarrowTo(ReadReduction(spec.root).type.value_or(type),
-                 "the reduction's type");
-  limit.NarrowTo(spec.outputs[0].type.value_or(type), "the output's type");
-  const int64_t ranks = std::max<int64_t>(spec.root["devices"].Integer(), 1);
+  limit.NarrowTo(reduction.type.value_or(*tensor.type), "the reduction's type");
+  limit.NarrowTo(problem.outputs()[0].type(), "the output's type");
+  const int64_t ranks = problem.ranks();
   const int64_t period = CeilDiv(ranks, limit.most);
-  const int64_t elements = ElementCount(*spec.inputs[0].shape);
+  const int64_t elements = ElementCount(*tensor.shape) / ranks;
   if (period > std::clamp<int64_t>(elements, 1, 16))
     return limit.TooSmallFor(ranks);
   const int64_t most =
       std::min(limit.most / CeilDiv(ranks, period), input.most);
-  input.tensor->formula = [=, shape = *StackedInput(spec).shape](
-                              Shape at, ElementWords& words) {
+  tensor.formula = [=, shape = *tensor.shape](Shape at, ElementWords& words) {
     const int64_t place = Ravel(at, shape) % elements + at[0];
     return place % period == 0 ? SignedValue(words.At(at), most, place) : 0.0;
   };
   return absl::OkStatus();
 }
 
-absl::Status DrawCase(Case& spec, Warnings& warnings) {
-  for (const CaseTensor& input : spec.inputs) {
-    if (input.shape) NPUREF_RETURN_IF_ERROR(CheckShape(*input.shape));
-  }
-  if (IsOneOf(spec.op, "MatMul BatchMatMul"))
-    return DrawMatMulCase(spec, warnings);
-  if (IsOneOf(spec.op, "AllReduce ReduceScatter"))
-    return DrawCollectiveCase(spec, warnings);
-  if (IsOneOf(spec.op, "TransData Redistribute AllGather AllToAll Broadcast")) {
-    warnings.emplace_back(kNoSumsWarning);
-    return absl::OkStatus();
-  }
-  if (IsOneOf(spec.op, "Graph") || Operator::Find(spec.op).ok())
-    return DrawGraphCase(spec, warnings);
-  return Invalid("npuref does not know how ", Quoted(spec.op), " sums");
+absl::Status DrawCase(Case& spec, const BoundCase& bound, Warnings& warnings) {
+  if (bound.graph) return ExactGraph(spec, bound, warnings).Draw();
+  if (bound.problem->product()) return DrawProductCase(spec, bound, warnings);
+  if (bound.problem->reduction())
+    return DrawReductionCase(spec, *bound.problem, warnings);
+  warnings.emplace_back(kNoSumsWarning);
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status DrawExactSums(Case& spec, Warnings& warnings) {
   if (!spec.exact_sums) return absl::OkStatus();
-  return spec.root["exact_sums"].Check(DrawCase(spec, warnings));
+  const JsonField key = spec.root["exact_sums"];
+  if (!IsOneOf(spec.op, kGraphCase) && FindOperator(spec.op) == nullptr)
+    return key.Check(
+        Invalid("npuref does not know how ", Quoted(spec.op), " sums"));
+  NPUREF_ASSIGN_OR_RETURN(const BoundCase bound, BoundCase::Of(spec));
+  return key.Check(DrawCase(spec, bound, warnings));
 }
 
 }  // namespace npuref

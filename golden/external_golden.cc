@@ -1,5 +1,4 @@
-// An operator that the user computes: we make the inputs, and take the outputs
-// back as plain files.
+#include "npuref/golden/external_golden.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -15,9 +14,9 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
+#include "npuref/catalog/bound_matmul.h"
 #include "npuref/golden/case.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/golden/matmul_case.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/tensor.h"
@@ -87,13 +86,20 @@ Sharding ShardingOf(const CaseTensor& tensor, const Shape& shape,
   return whole;
 }
 
+// For the case's inputs and then its outputs, by their place.
+const Sharding& PlannedSharding(const MatMulPlan& plan, size_t place) {
+  if (place == 0) return plan.a;
+  return place == 1 ? plan.b : plan.out;
+}
+
 absl::Status WriteRankSlices(const GoldenJob& job,
                              const std::vector<SharedTensor>& tensors) {
   const Case& spec = job.spec;
   std::optional<MatMulPlan> plan;
   if (spec.root["strategy"] && spec.inputs.size() >= 2) {
-    NPUREF_ASSIGN_OR_RETURN(plan,
-                            PlanOfCase(spec, ReadMatMulOptions(spec.root)));
+    NPUREF_ASSIGN_OR_RETURN(plan, PlanOf(tensors[0].ref.layout.shape(),
+                                         tensors[1].ref.layout.shape(),
+                                         ReadMatMulOptions(spec.root)));
   }
   if (!plan && !spec.root["dev_matrix"]) return job.Ranks(0).status();
   const Shape dev_matrix =
@@ -103,20 +109,21 @@ absl::Status WriteRankSlices(const GoldenJob& job,
     const CaseTensor& tensor =
         is_input ? spec.inputs[i] : spec.outputs[i - spec.inputs.size()];
     const Shape& shape = tensors[i].ref.layout.shape();
-    const Sharding* planned = !plan    ? nullptr
-                              : i == 0 ? &plan->a
-                              : i == 1 ? &plan->b
-                                       : &plan->out;
+    const Sharding* planned = plan ? &PlannedSharding(*plan, i) : nullptr;
     const Sharding sharding =
         ShardingOf(tensor, shape, dev_matrix, planned, is_input && i >= 2);
     NPUREF_RETURN_IF_ERROR(tensor.field.Check(sharding.Check(shape)));
     NPUREF_ASSIGN_OR_RETURN(const std::vector<int64_t> ranks,
                             job.Ranks(sharding.devices()));
     for (const int64_t rank : ranks) {
-      NPUREF_RETURN_IF_ERROR(job.AddSlice(
-          {tensor.name, is_input ? Role::kInput : Role::kOutput,
-           RankFolder(rank)},
-          tensors[i].ref, sharding.SliceOf(shape, rank), tensor.storage));
+      const Slice slice = sharding.SliceOf(shape, rank);
+      NPUREF_ASSIGN_OR_RETURN(const TensorRef part,
+                              Window(tensors[i].ref, slice));
+      NPUREF_RETURN_IF_ERROR(
+          job.AddPart({.name = tensor.name,
+                       .role = is_input ? Role::kInput : Role::kOutput,
+                       .folder = RankFolder(rank)},
+                      part, tensor.storage, slice.offset));
     }
   }
   return absl::OkStatus();
@@ -135,7 +142,7 @@ std::string ExpectedFile(const std::string& folder, const std::string& output) {
 absl::Status WriteExternalGolden(const GoldenJob& job,
                                  const std::string& expected) {
   const Case& spec = job.spec;
-  NPUREF_ASSIGN_OR_RETURN(std::vector<SharedTensor> tensors, job.Inputs());
+  NPUREF_ASSIGN_OR_RETURN(std::vector<SharedTensor> tensors, job.AddInputs());
   for (size_t i = 0; i < tensors.size() && !job.share; ++i)
     NPUREF_RETURN_IF_ERROR(
         WritePlain(job, spec.inputs[i].name, tensors[i].ref));

@@ -1,5 +1,6 @@
 #include "npuref/golden/golden.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <mutex>
 #include <system_error>
@@ -107,9 +108,9 @@ absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
                                          const std::string& folder,
                                          const GoldenOptions& options,
                                          ThreadPool* pool) {
-  if ((options.inputs_only ? 1 : 0) + (options.expected.empty() ? 0 : 1) +
-          (options.as.empty() ? 0 : 1) >
-      1)
+  const bool modes[] = {options.inputs_only, !options.expected.empty(),
+                        !options.as.empty()};
+  if (std::ranges::count(modes, true) > 1)
     return Invalid(
         "only one of --as, --inputs-only and --expected applies at a time");
   Warnings warnings;
@@ -120,7 +121,8 @@ absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
                    file.is_suite ? "a single golden, and this is a suite"
                                  : "a suite, and this is a single case",
                    ": choose another folder");
-  const CaseRun run = {case_path, file, options, pool};
+  const CaseRun run = {
+      .path = case_path, .file = file, .options = options, .pool = pool};
   NPUREF_ASSIGN_OR_RETURN(GoldenReport report,
                           file.is_suite ? WriteSuite(run, folder)
                                         : run.Write(file.cases[0], folder));

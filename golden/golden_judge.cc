@@ -9,11 +9,10 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/catalog/catalog.h"
 #include "npuref/diagnosis/diagnose.h"
 #include "npuref/golden/alias.h"
-#include "npuref/golden/case_derivation.h"
-#include "npuref/golden/exact_sums.h"
-#include "npuref/ops/operators.h"
+#include "npuref/golden/golden_job.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/verdict/judge.h"
@@ -27,6 +26,23 @@ constexpr size_t kMaxRanksSearched = 1024;
 
 std::string RankName(const std::string& folder) {
   return absl::StrReplaceAll(folder, {{"_", " "}});
+}
+
+// Whether it is a collective that sums nothing, so that its inputs tell
+// nothing.
+bool OnlyMovesData(const Case& spec) {
+  const Operator* op = FindOperator(spec.op);
+  return op != nullptr && op->spread == Operator::Spread::kStackedRanks &&
+         !op->HasOption("reduce");
+}
+
+ResultPart ResultOf(const GoldenFile& file) {
+  ResultPart result = {.part = {.type = file.layout.type(),
+                                .shape = file.layout.shape(),
+                                .offset = file.offset}};
+  if (file.name.role == Role::kPartial)
+    result.partial_of_rank = RankOfFolder(file.name.folder).value_or(-1);
+  return result;
 }
 
 }  // namespace
@@ -47,11 +63,11 @@ absl::Status GoldenJudge::ReadCase() {
   NPUREF_ASSIGN_OR_RETURN(spec_, Case::Read(root["case"], path));
   external_ = static_cast<bool>(root["external"]);
   // Inputs that the folder lacks are made again.
-  if (Warnings ignored; !external_) return DrawExactSums(*spec_, ignored);
+  if (Warnings ignored; !external_) return PrepareInputs(*spec_, ignored);
   // Derive checks this reading against the user's golden, so a guess is safe.
   Json json = root["case"].value();
   const bool is_ours =
-      IsOneOf(spec_->op, "BatchMatMul Graph") || Operator::Find(spec_->op).ok();
+      IsOneOf(spec_->op, kGraphCase) || FindOperator(spec_->op) != nullptr;
   if (!json.contains("as") && !is_ours) json["as"] = "MatMul";
   if (Warnings ignored; !ApplyAlias({}, path, json, ignored).ok())
     return absl::OkStatus();
@@ -63,10 +79,8 @@ absl::Status GoldenJudge::ReadCase() {
 
 absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
   if (loaded_ >= wanted) return absl::OkStatus();
-  const bool is_stacked = IsOneOf(spec_->op, "AllReduce ReduceScatter");
   const auto load = [&](const CaseTensor& input, const GoldenFile* stored) {
-    if (stored == nullptr)
-      return spec_->Input(is_stacked ? StackedInput(*spec_) : input, pool_);
+    if (stored == nullptr) return spec_->Input(input, pool_);
     return wanted == Inputs::kVerified ? manifest_.Load(*stored)
                                        : manifest_.Map(*stored);
   };
@@ -77,6 +91,9 @@ absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
     NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, load(input, stored));
     inputs.push_back(std::move(tensor));
   }
+  std::vector<Layout> layouts;
+  for (const SharedTensor& input : inputs) layouts.push_back(input.ref.layout);
+  NPUREF_ASSIGN_OR_RETURN(bound_, BoundCase::Of(*spec_, layouts));
   inputs_ = std::move(inputs);
   loaded_ = wanted;
   return absl::OkStatus();
@@ -85,14 +102,17 @@ absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
 absl::StatusOr<std::optional<Derivation>> GoldenJudge::Derive(
     const GoldenFile& file, const TensorRef& golden, Inputs wanted) {
   if (!spec_ || OnlyMovesData(*spec_)) return std::nullopt;
+  const auto derive = [&]() -> absl::StatusOr<std::optional<Derivation>> {
+    if (!bound_) return std::nullopt;
+    return bound_->Derive(inputs_, file.name.name, ResultOf(file), pool_);
+  };
   if (!external_) {
     NPUREF_RETURN_IF_ERROR(LoadInputs(wanted));
-    return Within(manifest_.folder, DerivationOf(*spec_, inputs_, file, pool_));
+    return Within(manifest_.folder, derive());
   }
   // The user's operator is ours only if the user's golden passes as ours.
   if (HasExactSums() || !LoadInputs(wanted).ok()) return std::nullopt;
-  const absl::StatusOr<std::optional<Derivation>> guess =
-      DerivationOf(*spec_, inputs_, file, pool_);
+  const absl::StatusOr<std::optional<Derivation>> guess = derive();
   if (!guess.ok() || !*guess || !(*guess)->MayRound()) return std::nullopt;
   NPUREF_ASSIGN_OR_RETURN(
       const ResidualFindings findings,
@@ -137,7 +157,7 @@ std::optional<std::string> GoldenJudge::WarnOfExactFallback(
            "it was compared exactly: name a rule, or say with the case's "
            "\"as\" what the operator computes";
   }
-  if (!LeavesUnitOpen(*spec_, inputs_)) return std::nullopt;
+  if (!bound_ || !bound_->LeavesUnitOpen()) return std::nullopt;
   return "no bound is derived for this output, so it was compared exactly: "
          "name a unit or a rule";
 }
@@ -165,7 +185,7 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
       .either_zero = HasExactSums(),
       .derivation = known};
   // Inputs that the folder lacks are not made again for equal bytes.
-  if (passes_anyway && inputs_.empty() && expectation.rule.NeedsComputation())
+  if (passes_anyway && !bound_ && expectation.rule.NeedsComputation())
     expectation.rule = {};
 
   RankContext none;

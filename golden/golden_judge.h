@@ -16,12 +16,13 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/diagnosis/evidence.h"
+#include "npuref/golden/bound_case.h"
 #include "npuref/golden/case.h"
 #include "npuref/golden/compare.h"
 #include "npuref/golden/manifest.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/verdict/comparison.h"
-#include "npuref/verdict/derivation.h"
 #include "npuref/verdict/judge.h"
 #include "npuref/verdict/rule.h"
 
@@ -87,6 +88,8 @@ class GoldenJudge {
   std::optional<Case> spec_;
   Inputs loaded_ = Inputs::kNone;
   std::vector<SharedTensor> inputs_;
+  // Once the inputs are there.
+  std::optional<BoundCase> bound_;
   std::map<std::pair<std::string, Role>, Output> outputs_;
 };
 

@@ -14,6 +14,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
+#include "npuref/golden/tensor_name.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 
@@ -84,19 +85,6 @@ std::optional<std::string> GoldenName::FindIn(const std::string& root) const {
     }
   }
   return std::nullopt;
-}
-
-absl::Status CheckTensorName(const std::string& name) {
-  const auto unsafe = [](char c) {
-    return c == '/' || c == '\\' || absl::ascii_iscntrl(c);
-  };
-  if (name.empty() || name.size() > 200 || name[0] == '.' ||
-      std::ranges::any_of(name, unsafe)) {
-    return Invalid(Quoted(name),
-                   " cannot name a file: use 1 to 200 bytes, with no slash and "
-                   "no leading dot");
-  }
-  return absl::OkStatus();
 }
 
 bool IsGoldenFolder(const std::string& path) {

@@ -54,10 +54,6 @@ struct GoldenFile {
   std::string checksum;
 };
 
-// Fails unless `name` is safe as a file's name: 1 to 200 bytes, without slashes
-// or control characters, and not starting with a dot.
-absl::Status CheckTensorName(const std::string& name);
-
 bool IsGoldenFolder(const std::string& path);
 
 struct Manifest {

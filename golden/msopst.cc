@@ -18,10 +18,11 @@
 #include "npuref/base/progress.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/catalog/catalog.h"
+#include "npuref/catalog/common_options.h"
 #include "npuref/golden/case_file.h"
-#include "npuref/golden/dumps/dump_name.h"
-#include "npuref/golden/manifest.h"
 #include "npuref/golden/msopst_tensor.h"
+#include "npuref/golden/tensor_name.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/verdict/rule.h"
 
@@ -30,9 +31,10 @@ namespace {
 
 // GraphEngine's operators that we compute, and ours for them.
 std::string OurOperator(const std::string& op) {
-  if (IsGraphEngineMatMul(op)) return "MatMul";
-  if (IsOneOf(op, "AddV2")) return "Add";
-  return IsOneOf(op, "Conv2D TransData Cast Add ReLU LeakyReLU") ? op : "";
+  const Operator* ours = FindOperator(op);
+  const bool is_ours =
+      ours != nullptr && ours->can_be_case && ours->can_be_node;
+  return is_ours ? std::string(ours->name) : "";
 }
 
 void WarnOfUnknownKeys(const JsonField& field, std::string_view known,
@@ -48,19 +50,6 @@ void WarnOfUnknownKeys(const JsonField& field, std::string_view known,
     if (key == "fuzz_impl" && value && !value.Text().empty())
       value.Fail("its script is not run here: write the values into the case");
   }
-}
-
-// The type that GraphEngine gives this number, or an empty name.
-std::string_view TypeOfNumber(int64_t number) {
-  static const auto* const kNames = new std::map<int64_t, std::string_view>{
-      {0, "float32"},      {1, "float16"},        {2, "int8"},
-      {3, "int32"},        {4, "uint8"},          {6, "int16"},
-      {7, "uint16"},       {8, "uint32"},         {9, "int64"},
-      {10, "uint64"},      {11, "float64"},       {12, "bool"},
-      {27, "bfloat16"},    {29, "int4"},          {34, "hifloat8"},
-      {35, "float8_e5m2"}, {36, "float8_e4m3fn"}, {37, "float8_e8m0"},
-      {40, "float4_e2m1"}, {41, "float4_e1m2"}};
-  return kNames->contains(number) ? kNames->at(number) : "";
 }
 
 // Under our names, once the tensors are translated.
@@ -91,9 +80,7 @@ Json Attributes(const JsonField& list, const Json& made, bool built_in) {
       if (value.Integer() != 0)
         value.Fail("only an offset_x of 0 is supported");
     } else if (built_in && name == "dst_type") {
-      const std::string_view type =
-          value.IsText() ? Name(value.Type()) : TypeOfNumber(value.Integer());
-      if (type != made["outputs"][0].value("dtype", ""))
+      if (Name(ReadType(value)) != made["outputs"][0].value("dtype", ""))
         value.Fail("dst_type is not the output's type, " +
                    made["outputs"][0].value("dtype", ""));
     } else if (!IsOneOf(name, "data_format src_format dst_format") &&

@@ -1,3 +1,5 @@
+// One tensor of an msopst case, with its lists of formats, shapes and types.
+
 #ifndef NPUREF_GOLDEN_MSOPST_TENSOR_H_
 #define NPUREF_GOLDEN_MSOPST_TENSOR_H_
 

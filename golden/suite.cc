@@ -8,6 +8,7 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/golden/manifest.h"
+#include "npuref/golden/tensor_name.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
 

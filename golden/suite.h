@@ -1,3 +1,5 @@
+// The index of a folder that holds the goldens of several cases.
+
 #ifndef NPUREF_GOLDEN_SUITE_H_
 #define NPUREF_GOLDEN_SUITE_H_
 

@@ -1,3 +1,5 @@
+// The kernel that converts elements from one type to another.
+
 #ifndef NPUREF_KERNELS_CAST_H_
 #define NPUREF_KERNELS_CAST_H_
 

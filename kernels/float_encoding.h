@@ -1,3 +1,6 @@
+// How each float type encodes its values, for the casts and for the matrix
+// units.
+
 #ifndef NPUREF_KERNELS_FLOAT_ENCODING_H_
 #define NPUREF_KERNELS_FLOAT_ENCODING_H_
 

@@ -1,3 +1,5 @@
+// The kernels behind seeded values: random words, and uniform floats from them.
+
 #ifndef NPUREF_KERNELS_RANDOM_H_
 #define NPUREF_KERNELS_RANDOM_H_
 

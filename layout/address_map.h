@@ -1,3 +1,5 @@
+// Where each element of a tensor lies in its storage.
+
 #ifndef NPUREF_LAYOUT_ADDRESS_MAP_H_
 #define NPUREF_LAYOUT_ADDRESS_MAP_H_
 

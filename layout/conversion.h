@@ -1,3 +1,5 @@
+// A change of format as users state it, and the two layouts that it comes to.
+
 #ifndef NPUREF_LAYOUT_CONVERSION_H_
 #define NPUREF_LAYOUT_CONVERSION_H_
 

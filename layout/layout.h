@@ -1,3 +1,5 @@
+// A tensor's type, logical shape and storage format, without its data.
+
 #ifndef NPUREF_LAYOUT_LAYOUT_H_
 #define NPUREF_LAYOUT_LAYOUT_H_
 

@@ -1,3 +1,5 @@
+// Views of a layout, and its parts, for the library's own use.
+
 #ifndef NPUREF_LAYOUT_LAYOUT_INTERNALS_H_
 #define NPUREF_LAYOUT_LAYOUT_INTERNALS_H_
 

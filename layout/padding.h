@@ -1,3 +1,5 @@
+// Plans the zeros in a storage format's padding.
+
 #ifndef NPUREF_LAYOUT_PADDING_H_
 #define NPUREF_LAYOUT_PADDING_H_
 

@@ -1,3 +1,6 @@
+// Changes a tensor's storage format, and perhaps its type, in one pass over
+// memory.
+
 #ifndef NPUREF_LAYOUT_PLAN_H_
 #define NPUREF_LAYOUT_PLAN_H_
 

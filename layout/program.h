@@ -1,3 +1,6 @@
+// The steps of a plan, for code in the library that runs them on buffers of its
+// own.
+
 #ifndef NPUREF_LAYOUT_PROGRAM_H_
 #define NPUREF_LAYOUT_PROGRAM_H_
 

@@ -1,3 +1,5 @@
+// Which boxes the ranks hand to each other when a tensor's sharding changes.
+
 #ifndef NPUREF_LAYOUT_REDISTRIBUTION_H_
 #define NPUREF_LAYOUT_REDISTRIBUTION_H_
 

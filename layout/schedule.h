@@ -1,3 +1,5 @@
+// Turns the planner's boxes into the steps that the kernels run.
+
 #ifndef NPUREF_LAYOUT_SCHEDULE_H_
 #define NPUREF_LAYOUT_SCHEDULE_H_
 

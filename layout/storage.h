@@ -1,3 +1,5 @@
+// A storage format and its options, as users name them.
+
 #ifndef NPUREF_LAYOUT_STORAGE_H_
 #define NPUREF_LAYOUT_STORAGE_H_
 

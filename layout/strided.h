@@ -1,3 +1,5 @@
+// Reads a strided array, such as a slice of a numpy array, as a layout.
+
 #ifndef NPUREF_LAYOUT_STRIDED_H_
 #define NPUREF_LAYOUT_STRIDED_H_
 

@@ -1,3 +1,5 @@
+// Stored tensors: a layout with its bytes, owned or borrowed.
+
 #ifndef NPUREF_LAYOUT_TENSOR_H_
 #define NPUREF_LAYOUT_TENSOR_H_
 

@@ -1,3 +1,5 @@
+// The storage formats that a graph's file chooses for a model's parameters.
+
 #ifndef NPUREF_MODEL_GRAPH_FORMATS_H_
 #define NPUREF_MODEL_GRAPH_FORMATS_H_
 

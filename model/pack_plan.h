@@ -1,3 +1,6 @@
+// What each rank gets of each tensor of a model, decided before anything is
+// written.
+
 #ifndef NPUREF_MODEL_PACK_PLAN_H_
 #define NPUREF_MODEL_PACK_PLAN_H_
 

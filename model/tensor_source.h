@@ -1,3 +1,5 @@
+// The tensors of a model, wherever they are read from.
+
 #ifndef NPUREF_MODEL_TENSOR_SOURCE_H_
 #define NPUREF_MODEL_TENSOR_SOURCE_H_
 

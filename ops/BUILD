@@ -12,7 +12,6 @@ npuref_layer(
         "//kernels",
         "//layout",
         "//ops/gemm",
-        "//param",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -39,21 +39,45 @@ absl::StatusOr<Tensor> Exchange(std::span<const TensorRef> members,
   return whole;
 }
 
+// How the members share the result.
+absl::StatusOr<Sharding> ShardingOf(const Collective& collective,
+                                    const Shape& shape, int64_t members) {
+  Sharding sharding = {.dev_matrix = {members},
+                       .tensor_map = Shape(shape.size(), -1)};
+  if (!collective.Splits()) return sharding;
+  NPUREF_ASSIGN_OR_RETURN(const int axis,
+                          Axis("split_axis", collective.split_axis, shape));
+  sharding.tensor_map[axis] = 0;
+  NPUREF_RETURN_IF_ERROR(sharding.Check(shape));
+  return sharding;
+}
+
 }  // namespace
+
+absl::StatusOr<Shape> Collective::ShapeOnEachRank(Shape shape,
+                                                  int64_t members) const {
+  if (Splits()) {
+    NPUREF_ASSIGN_OR_RETURN(const Sharding sharding,
+                            ShardingOf(*this, shape, members));
+    shape = sharding.SliceOf(shape, 0).shape;
+  }
+  if (Joins()) {
+    NPUREF_ASSIGN_OR_RETURN(const int axis,
+                            Axis("concat_axis", concat_axis, shape));
+    shape[axis] = CappedProduct(shape[axis], members);
+  }
+  return shape;
+}
 
 absl::StatusOr<Collective::Result> Collective::Run(
     std::span<const TensorRef> members, ThreadPool* pool) const {
   NPUREF_RETURN_IF_ERROR(CheckDevices(std::ssize(members)));
   const Layout& first = members[0].layout;
-  Sharding sharding = {{std::ssize(members)}, Shape(first.shape().size(), -1)};
-  if (kind == kReduceScatter || kind == kAllToAll) {
-    NPUREF_ASSIGN_OR_RETURN(const int axis,
-                            Axis("split_axis", split_axis, first.shape()));
-    sharding.tensor_map[axis] = 0;
-    NPUREF_RETURN_IF_ERROR(sharding.Check(first.shape()));
-  }
+  NPUREF_ASSIGN_OR_RETURN(
+      const Sharding sharding,
+      ShardingOf(*this, first.shape(), std::ssize(members)));
   absl::StatusOr<Tensor> whole;
-  if (kind == kAllReduce || kind == kReduceScatter) {
+  if (Reduces()) {
     whole = Reduce(members, reduction, pool);
   } else if (kind == kBroadcast) {
     if (root < 0 || root >= std::ssize(members))
@@ -66,7 +90,7 @@ absl::StatusOr<Collective::Result> Collective::Run(
     whole = Exchange(members, sharding, axis, pool);
   }
   NPUREF_RETURN_IF_ERROR(whole.status());
-  return Result{*std::move(whole), sharding};
+  return Result{.whole = *std::move(whole), .sharding = sharding};
 }
 
 }  // namespace npuref

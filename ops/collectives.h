@@ -1,3 +1,5 @@
+// What each rank holds after a collective, computed on the host.
+
 #ifndef NPUREF_OPS_COLLECTIVES_H_
 #define NPUREF_OPS_COLLECTIVES_H_
 
@@ -27,6 +29,13 @@ struct Collective {
     Tensor whole;
     Sharding sharding;
   };
+
+  bool Reduces() const { return kind == kAllReduce || kind == kReduceScatter; }
+  bool Splits() const { return kind == kReduceScatter || kind == kAllToAll; }
+  bool Joins() const { return kind == kAllGather || kind == kAllToAll; }
+
+  // The shape of one member's result. It fails as Run does.
+  absl::StatusOr<Shape> ShapeOnEachRank(Shape shape, int64_t members) const;
 
   // The members must have one type and one shape. Fails if an axis or the root
   // is out of range, or the members do not divide the axis that is split.

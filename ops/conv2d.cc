@@ -1,34 +1,41 @@
 #include "npuref/ops/conv2d.h"
 
 #include "npuref/base/status.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/ops/convolution.h"
 
 namespace npuref {
+namespace {
+
+ConvWindow WindowOf(const Conv2DOptions& options) {
+  return {.strides = options.strides,
+          .dilations = options.dilations,
+          .pads = options.pads,
+          .groups = options.groups};
+}
+
+}  // namespace
 
 absl::StatusOr<Shape> Conv2DOptions::ResultShape(const Layout& x,
                                                  const Layout& filter) const {
-  NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
-                          GeometryOf(x, filter, *this));
-  NPUREF_ASSIGN_OR_RETURN(const Shape nchw, geometry.OutputShape());
-  Shape shape = nchw;
-  for (int axis = 0; axis < nchw.size(); ++axis)
-    shape[LayoutInternals::AxisOf(x, "NCHW"[axis])] = nchw[axis];
-  return shape;
+  return WindowOf(*this).ResultShape(x, filter);
 }
 
 absl::StatusOr<Tensor> Conv2D(const TensorRef& x, const TensorRef& filter,
                               const Conv2DOptions& options, ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
-                          Convolution::Of2D(x, filter, options));
+  NPUREF_ASSIGN_OR_RETURN(
+      const Convolution convolution,
+      Convolution::OfImages(x, filter, WindowOf(options),
+                            {.bias = options.bias,
+                             .unit = options.unit,
+                             .precision = options.precision,
+                             .out_type = options.out_type,
+                             .out_cast = options.out_cast}));
   Storage storage = options.out_storage.value_or(x.layout.storage());
   storage.origin = x.layout.storage().origin;
   NPUREF_ASSIGN_OR_RETURN(
       const Layout layout,
       Layout::Make(convolution.out_type(), convolution.shape(), storage));
-  NPUREF_ASSIGN_OR_RETURN(Tensor y, Tensor::Allocate(layout));
-  NPUREF_RETURN_IF_ERROR(convolution.Run(layout, y.bytes().data(), pool));
-  return y;
+  return convolution.Run(layout, pool);
 }
 
 }  // namespace npuref

@@ -1,3 +1,5 @@
+// Conv2D as a stated arithmetic. docs/graphs.md has the order of its sums.
+
 #ifndef NPUREF_OPS_CONV2D_H_
 #define NPUREF_OPS_CONV2D_H_
 

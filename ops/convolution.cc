@@ -63,8 +63,8 @@ class Bands {
 
 }  // namespace
 
-absl::StatusOr<ConvGeometry> GeometryOf(const Layout& x, const Layout& filter,
-                                        const Conv2DOptions& options) {
+absl::StatusOr<ConvGeometry> ConvWindow::Geometry(const Layout& x,
+                                                  const Layout& filter) const {
   for (const Layout* layout : {&x, &filter}) {
     if (LayoutInternals::AxisOf(*layout, 'N') < 0)
       return Invalid(layout->ToString(), " is not 4-D");
@@ -72,30 +72,37 @@ absl::StatusOr<ConvGeometry> GeometryOf(const Layout& x, const Layout& filter,
   return ConvGeometry{
       .input = LayoutInternals::AsNchw(x).shape(),
       .filter = LayoutInternals::AsNchw(filter).shape(),
-      .strides = options.strides,
-      .dilations = options.dilations,
-      .pads = options.pads,
-      .groups = options.groups,
+      .strides = strides,
+      .dilations = dilations,
+      .pads = pads,
+      .groups = groups,
       .channel_block = LayoutInternals::binding(filter).sizes[Size::kC0]};
 }
 
-absl::StatusOr<Convolution> Convolution::Of2D(const TensorRef& x,
-                                              const TensorRef& filter,
-                                              const Conv2DOptions& options) {
+absl::StatusOr<Shape> ConvWindow::ResultShape(const Layout& x,
+                                              const Layout& filter) const {
+  NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry, Geometry(x, filter));
+  NPUREF_ASSIGN_OR_RETURN(const Shape nchw, geometry.OutputShape());
+  Shape shape = nchw;
+  for (int axis = 0; axis < nchw.size(); ++axis)
+    shape[LayoutInternals::AxisOf(x, "NCHW"[axis])] = nchw[axis];
+  return shape;
+}
+
+absl::StatusOr<Convolution> Convolution::OfImages(const TensorRef& x,
+                                                  const TensorRef& filter,
+                                                  const ConvWindow& window,
+                                                  MatMulOptions product) {
   NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
-                          GeometryOf(x.layout, filter.layout, options));
+                          window.Geometry(x.layout, filter.layout));
   Shape output_axes;
   for (const char letter : {'N', 'C', 'H', 'W'})
     output_axes.push_back(LayoutInternals::AxisOf(x.layout, letter));
+  if (!product.out_type) product.out_type = SumTypeOf(x.layout.type());
   return Make(
       {.layout = LayoutInternals::AsNchw(x.layout), .bytes = x.bytes},
       {.layout = LayoutInternals::AsNchw(filter.layout), .bytes = filter.bytes},
-      geometry, output_axes,
-      {.bias = options.bias,
-       .unit = options.unit,
-       .precision = options.precision,
-       .out_type = options.out_type.value_or(SumTypeOf(x.layout.type())),
-       .out_cast = options.out_cast});
+      geometry, output_axes, std::move(product));
 }
 
 absl::StatusOr<Convolution> Convolution::Make(const TensorRef& x,
@@ -182,8 +189,16 @@ absl::StatusOr<Contraction> Convolution::Sums(const Slice& box) const {
   return contraction;
 }
 
-absl::Status Convolution::Run(const Layout& out, std::byte* out_data,
-                              ThreadPool* pool) const {
+absl::StatusOr<Tensor> Convolution::Run(const Layout& out,
+                                        ThreadPool* pool) const {
+  NPUREF_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(out));
+  NPUREF_RETURN_IF_ERROR(RunBands(result, pool));
+  return result;
+}
+
+absl::Status Convolution::RunBands(Tensor& result, ThreadPool* pool) const {
+  const Layout& out = result.layout();
+  std::byte* const out_data = result.bytes().data();
   if (ElementCount(out.shape()) == 0) return absl::OkStatus();
   const Bands bands(geometry_, channels_first_shape_);
   // Bands of 4-bit elements may meet within a byte.

@@ -13,19 +13,36 @@
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/tensor.h"
-#include "npuref/ops/conv2d.h"
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/ops/gemm/conv_geometry.h"
 #include "npuref/ops/matmul.h"
 
 namespace npuref {
 
+// How a filter moves over 4-D images, in H and then W.
+struct ConvWindow {
+  // Each fails unless both tensors are 4-D. An ND origin is read as NCHW.
+  absl::StatusOr<ConvGeometry> Geometry(const Layout& x,
+                                        const Layout& filter) const;
+  // In the order of x's origin format.
+  absl::StatusOr<Shape> ResultShape(const Layout& x,
+                                    const Layout& filter) const;
+
+  Shape strides = {1, 1};
+  Shape dilations = {1, 1};
+  // Top, bottom, left, right.
+  Shape pads = {0, 0, 0, 0};
+  int64_t groups = 1;
+};
+
 // It refers to the memory of x.
 class Convolution {
  public:
-  static absl::StatusOr<Convolution> Of2D(const TensorRef& x,
-                                          const TensorRef& filter,
-                                          const Conv2DOptions& options);
+  // `product` is as for Make. Without a type, the output has that of the sums.
+  static absl::StatusOr<Convolution> OfImages(const TensorRef& x,
+                                              const TensorRef& filter,
+                                              const ConvWindow& window,
+                                              MatMulOptions product);
 
   // `x` and `filter` are seen channels first, as `geometry` has them. Axis i of
   // that view of the output is its logical axis `output_axes[i]`. `product` has
@@ -43,9 +60,11 @@ class Convolution {
   // The sums of a box of the output, which has all of its channels.
   absl::StatusOr<Contraction> Sums(const Slice& box) const;
 
-  // Writes the whole output. The padding of `out` is left alone.
-  absl::Status Run(const Layout& out, std::byte* out_data,
-                   ThreadPool* pool) const;
+  // All that the sums of any box have in common.
+  const Contraction& without_pixels() const { return no_pixels_; }
+
+  // The whole output, stored as `out` says.
+  absl::StatusOr<Tensor> Run(const Layout& out, ThreadPool* pool) const;
 
  private:
   Convolution(TensorRef x, ConvGeometry geometry, Contraction no_pixels)
@@ -53,6 +72,7 @@ class Convolution {
         geometry_(std::move(geometry)),
         no_pixels_(std::move(no_pixels)) {}
 
+  absl::Status RunBands(Tensor& result, ThreadPool* pool) const;
   Shape ChannelsFirst(const Shape& logical) const;
   Shape Logical(const Shape& channels_first) const;
 
@@ -63,11 +83,6 @@ class Convolution {
   Shape output_axes_;
   Shape channels_first_shape_;
 };
-
-// The geometry that a Conv2D's options give to tensors of these layouts. Fails
-// unless both are 4-D.
-absl::StatusOr<ConvGeometry> GeometryOf(const Layout& x, const Layout& filter,
-                                        const Conv2DOptions& options);
 
 }  // namespace npuref
 

@@ -11,6 +11,7 @@
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/ops/gemm/unit.h"
 
 namespace npuref {
 namespace {
@@ -189,19 +190,26 @@ absl::Status CheckBias(const Layout& bias, const Contraction& contraction) {
 }
 
 // Whether the bias is added after the scales, and does not start the sum.
-bool HasLateBias(const MatMulOptions& options, const Contraction& contraction) {
+bool HasLateBias(const MatMulOptions& options, DataType sum_type) {
   if (!options.bias) return false;
-  if (!contraction.SumsFloats()) return options.bias->layout.type() != kInt32;
+  if (!IsFloat(sum_type)) return options.bias->layout.type() != kInt32;
   return options.scales.b_scale || options.scales.token_scale;
 }
 
 }  // namespace
 
+DataType DefaultOutputType(DataType a_type, const MatMulOptions& options) {
+  const DataType sum_type = SumTypeOf(a_type);
+  const bool is_scaled = options.scales.scale || options.scales.token_scale ||
+                         HasLateBias(options, sum_type);
+  return is_scaled ? kFloat32 : sum_type;
+}
+
 absl::Status SetStartAndEpilogue(const MatMulOptions& options,
                                  Contraction& contraction) {
   const DefaultFloatMode float_mode;
   const Scales& scales = options.scales;
-  const bool has_late_bias = HasLateBias(options, contraction);
+  const bool has_late_bias = HasLateBias(options, contraction.sum_type);
   if (options.bias) {
     NPUREF_RETURN_IF_ERROR(
         Within("bias", CheckBias(options.bias->layout, contraction)));
@@ -213,9 +221,8 @@ absl::Status SetStartAndEpilogue(const MatMulOptions& options,
                BlockwiseValues::Make(*options.bias, contraction.sum_type,
                                      OneRowOf(contraction.box.shape))));
   }
-  const bool is_scaled = scales.scale || scales.token_scale || has_late_bias;
-  const DataType type =
-      options.out_type.value_or(is_scaled ? kFloat32 : contraction.sum_type);
+  const DataType type = options.out_type.value_or(
+      DefaultOutputType(contraction.a.type(), options));
   if (!(IsFloat(type) || IsInteger(type)) || type == kFloat8E8M0)
     return Invalid("a MatMul's output cannot be ", Name(type));
   contraction.out_type = type;

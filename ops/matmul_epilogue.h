@@ -15,6 +15,9 @@ namespace npuref {
 absl::Status SetStartAndEpilogue(const MatMulOptions& options,
                                  Contraction& contraction);
 
+// Where the options name none. It reads no tensor's data.
+DataType DefaultOutputType(DataType a_type, const MatMulOptions& options);
+
 }  // namespace npuref
 
 #endif  // NPUREF_OPS_MATMUL_EPILOGUE_H_

@@ -1,3 +1,5 @@
+// The partial sums and the results of a MatMul that is cut over ranks.
+
 #ifndef NPUREF_OPS_MATMUL_RANKS_H_
 #define NPUREF_OPS_MATMUL_RANKS_H_
 

@@ -1,3 +1,5 @@
+// Combines the tensors of several ranks in a stated order and type.
+
 #ifndef NPUREF_OPS_REDUCTION_H_
 #define NPUREF_OPS_REDUCTION_H_
 

@@ -32,11 +32,23 @@ absl::Status Link(Graph& graph) {
   for (Node& node : graph.nodes) {
     NPUREF_RETURN_IF_ERROR(Within("inputs of " + Quoted(node.name),
                                   Resolve(node.inputs, places, node.sources)));
+    node.further_outputs.clear();
+  }
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    const Node& node = graph.nodes[i];
+    if (node.kind == Node::kFurtherOutput)
+      graph.nodes[node.sources[0]].further_outputs.push_back(i);
   }
   return Within("outputs", Resolve(graph.outputs, places, graph.results));
 }
 
 }  // namespace
+
+std::vector<int> Graph::OutputsOf(int node) const {
+  std::vector<int> places = nodes[node].further_outputs;
+  places.insert(places.begin(), node);
+  return places;
+}
 
 absl::Status Graph::Sort() {
   if (nodes.size() > kMaxNodes)

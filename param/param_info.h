@@ -1,3 +1,5 @@
+// What MindSpore keeps about a parameter besides its values.
+
 #ifndef NPUREF_PARAM_PARAM_INFO_H_
 #define NPUREF_PARAM_PARAM_INFO_H_
 

@@ -1,3 +1,5 @@
+// The metadata of a graph's parameters, by name.
+
 #ifndef NPUREF_PARAM_PARAM_STORE_H_
 #define NPUREF_PARAM_PARAM_STORE_H_
 

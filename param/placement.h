@@ -1,3 +1,5 @@
+// Which part of a parameter each rank holds, by a strategy checkpoint's layout.
+
 #ifndef NPUREF_PARAM_PLACEMENT_H_
 #define NPUREF_PARAM_PLACEMENT_H_
 

@@ -1,3 +1,6 @@
+// A MindSpore strategy checkpoint in memory: how operators and parameters are
+// cut.
+
 #ifndef NPUREF_PARAM_STRATEGY_CHECKPOINT_H_
 #define NPUREF_PARAM_STRATEGY_CHECKPOINT_H_
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include <string>
+#include <utility>
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/serialization/param_json.h"
@@ -15,8 +16,13 @@ namespace {
 Node ReadOperator(const JsonField& field) {
   Node node = ReadValue(field, Node::kOperator);
   node.op = field["op"].Text();
-  for (const JsonField& input : field["inputs"].Items())
-    node.inputs.push_back(input.Text());
+  const std::vector<JsonField> inputs = field["inputs"].Items();
+  for (size_t port = 0; port < inputs.size(); ++port) {
+    // A null leaves an optional input out.
+    if (!inputs[port]) continue;
+    node.inputs.push_back(inputs[port].Text());
+    node.ports.push_back(port);
+  }
   if (field["attrs"]) {
     for (const auto& [key, value] : field["attrs"].Members())
       node.attributes[key] = ReadAttribute(value);
@@ -37,18 +43,33 @@ Node ReadOperator(const JsonField& field) {
   return node;
 }
 
+// Each is a name, or an object that also states a type, a shape or a format.
+void AddFurtherOutputs(const JsonField& field, Graph& graph) {
+  const std::string producer = graph.nodes.back().name;
+  size_t port = 0;
+  for (const JsonField& output : field["more_outputs"].ItemsIfAny()) {
+    Node node = output.IsText()
+                    ? Node{.kind = Node::kFurtherOutput, .name = output.Text()}
+                    : ReadValue(output, Node::kFurtherOutput);
+    node.inputs = {producer};
+    node.output_port = ++port;
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
 }  // namespace
 
 Node ReadValue(const JsonField& field, Node::Kind kind) {
-  std::vector<std::string_view> keys = {"op", "inputs", "attrs", "cut_support",
-                                        "gradient"};
+  std::vector<std::string_view> keys = {
+      "op", "inputs", "attrs", "cut_support", "gradient", "more_outputs"};
   if (kind != Node::kOperator) keys = ValueSourceKeys();
+  if (kind == Node::kFurtherOutput) keys.clear();
   if (kind == Node::kParameter) {
     std::ranges::copy(ParamInfoKeys(), std::back_inserter(keys));
     keys.emplace_back("current_format");
   }
   field.AllowOnly(TensorKeys(keys));
-  Node node = {kind, field["name"].Text()};
+  Node node = {.kind = kind, .name = field["name"].Text()};
   node.info = ReadParamInfo(field, node.name);
   field["current_format"].Read(node.current_format);
   if (field["dtype"]) node.type = field["dtype"].Type();
@@ -67,6 +88,9 @@ std::vector<std::string_view> ValueSourceKeys() {
 
 Attribute ReadAttribute(const JsonField& field) {
   if (field.IsText()) return field.Text();
+  // A list of lists, such as a strategy, may be given as a text too.
+  if (field.IsList() && !field.value().empty() && field.value()[0].is_array())
+    return CompactJsonText(field.value());
   if (field.IsList()) return field.List();
   if (field.IsBool()) return field.Bool();
   return field.Number();
@@ -108,13 +132,16 @@ Graph ReadGraph(const JsonField& root) {
     graph.nodes.push_back(ReadOperator(field));
     used.insert(graph.nodes.back().inputs.begin(),
                 graph.nodes.back().inputs.end());
+    AddFurtherOutputs(field, graph);
   }
   if (root["outputs"]) {
     for (const JsonField& output : root["outputs"].Items())
       graph.outputs.push_back(output.Text());
   } else {
     for (const Node& node : graph.nodes) {
-      if (node.kind == Node::kOperator && !used.contains(node.name))
+      const bool is_computed =
+          node.kind == Node::kOperator || node.kind == Node::kFurtherOutput;
+      if (is_computed && !used.contains(node.name))
         graph.outputs.push_back(node.name);
     }
   }

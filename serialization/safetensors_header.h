@@ -1,3 +1,5 @@
+// Parses the JSON header of a safetensors file.
+
 #ifndef NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_
 #define NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_
 

@@ -132,6 +132,12 @@ std::vector<std::string_view> TensorKeys(std::vector<std::string_view> more) {
   return more;
 }
 
+std::vector<TensorRef> Refs(const std::vector<SharedTensor>& tensors) {
+  std::vector<TensorRef> refs;
+  for (const SharedTensor& tensor : tensors) refs.push_back(tensor.ref);
+  return refs;
+}
+
 CastOptions ReadCastOptions(const JsonField& field) {
   CastOptions options;
   if (const JsonField round = field["round"])

@@ -25,6 +25,8 @@ struct SharedTensor {
   std::shared_ptr<const void> owner;
 };
 
+std::vector<TensorRef> Refs(const std::vector<SharedTensor>& tensors);
+
 // Reads "FILE" or "FILE:NAME" as the storage of the layout that `make_layout`
 // gives for a type and a logical shape. Here the hinted shape is the logical
 // one. A blocked format needs it, because the file knows only the stored shape.

@@ -11,8 +11,7 @@
 namespace npuref {
 
 absl::Status TensorWriter::Named(const absl::Status& status) const {
-  return status.message().starts_with(path_ + ": ") ? status
-                                                    : Within(path_, status);
+  return file_.has_failed() ? status : Within(path_, status);
 }
 
 absl::Status TensorWriter::Open(const std::string& path,

@@ -1,3 +1,5 @@
+// Writes tensors one by one into a file of any kind, whole or not at all.
+
 #ifndef NPUREF_SERIALIZATION_TENSOR_WRITER_H_
 #define NPUREF_SERIALIZATION_TENSOR_WRITER_H_
 

@@ -1,3 +1,5 @@
+// Writes protobuf's wire format, for checkpoints and strategy files.
+
 #ifndef NPUREF_SERIALIZATION_WIRE_WRITER_H_
 #define NPUREF_SERIALIZATION_WIRE_WRITER_H_
 

@@ -26,3 +26,11 @@ platform(
         "@platforms//os:linux",
     ],
 )
+
+npuref_binary(
+    name = "write_schema",
+    srcs = ["write_schema.cc"],
+    data = ["common_case_keys.json"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//catalog"],
+)

@@ -1,52 +1,115 @@
 #include "npuref/verdict/computation.h"
 
 #include <string>
+#include <utility>
 
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/storage.h"
+#include "npuref/ops/convolution.h"
 #include "npuref/ops/elementwise.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul_problem.h"
-#include "npuref/verdict/conv2d_options.h"
+#include "npuref/verdict/computation_derivation.h"
 
 namespace npuref {
 namespace {
 
+absl::StatusOr<Convolution> ConvolutionOf(const Computation& computation,
+                                          DataType type, CastOptions cast) {
+  const Conv2DOptions& window = computation.window;
+  const MatMulOptions& options = computation.options;
+  return Convolution::OfImages(computation.operands[0], computation.operands[1],
+                               {.strides = window.strides,
+                                .dilations = window.dilations,
+                                .pads = window.pads,
+                                .groups = window.groups},
+                               {.bias = options.bias,
+                                .unit = options.unit,
+                                .precision = options.precision,
+                                .out_type = type,
+                                .out_cast = cast});
+}
+
+// As a row-major array.
 absl::StatusOr<Tensor> Product(const Computation& computation, DataType type,
                                CastOptions cast, ThreadPool* pool) {
   const std::vector<TensorRef>& operands = computation.operands;
-  MatMulOptions options = computation.options;
-  options.out_type = type;
-  options.out_cast = cast;
-  options.out_storage = {};
-  if (computation.kind == Computation::kMatMul)
+  if (computation.kind == Computation::kMatMul) {
+    MatMulOptions options = computation.options;
+    options.out_type = type;
+    options.out_cast = cast;
+    options.out_storage = {};
     return MatMul(operands[0], operands[1], options, pool);
+  }
+  NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
+                          ConvolutionOf(computation, type, cast));
   const std::string origin = operands[0].layout.storage().origin;
-  Conv2DOptions conv = Conv2DOptionsOf(computation, type);
-  conv.out_cast = cast;
-  conv.out_storage = Storage{.format = origin, .origin = origin};
-  return Conv2D(operands[0], operands[1], conv, pool);
+  NPUREF_ASSIGN_OR_RETURN(const Layout out,
+                          Layout::Make(type, convolution.shape(),
+                                       {.format = origin, .origin = origin}));
+  return convolution.Run(out, pool);
+}
+
+absl::StatusOr<Contraction> ProductSums(const Computation& computation,
+                                        DataType type, const Slice& box) {
+  MatMulOptions options = computation.options;
+  if (computation.kind == Computation::kConv2D) {
+    NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
+                            ConvolutionOf(computation, type, options.out_cast));
+    return convolution.Sums(box);
+  }
+  options.out_type = type;
+  NPUREF_ASSIGN_OR_RETURN(
+      const MatMulProblem problem,
+      MatMulProblem::Make(computation.operands[0], computation.operands[1],
+                          options));
+  return problem.contraction.Restricted(box);
 }
 
 }  // namespace
 
+absl::StatusOr<Derivation> DerivationOf(const Computation& computation,
+                                        const OutputPart& part) {
+  NPUREF_ASSIGN_OR_RETURN(const Shape result, computation.ResultShape());
+  NPUREF_ASSIGN_OR_RETURN(const Slice box, part.BoxIn(result));
+  if (!computation.IsProduct()) {
+    return Derivation{.over_ranks = computation.kind == Computation::kSum,
+                      .operands = computation.operands,
+                      .box = box,
+                      .cast = computation.options.out_cast};
+  }
+  const DataType type = computation.slope
+                            ? SumTypeOf(computation.operands[0].layout.type())
+                            : part.type;
+  NPUREF_ASSIGN_OR_RETURN(Contraction sums,
+                          ProductSums(computation, type, box));
+  Derivation derivation =
+      Derivation::OfProducts(std::move(sums), computation.operands, box,
+                             /*names_unit=*/!computation.options.unit.empty());
+  if (computation.slope) {
+    derivation.ThenLeakyRelu(*computation.slope);
+    derivation.ThenCast(part.type, computation.options.out_cast);
+  }
+  return derivation;
+}
+
 Computation Computation::OfMatMul(const TensorRef& a, const TensorRef& b,
                                   const MatMulOptions& options) {
-  return {kMatMul, {a, b}, options};
+  return {.kind = kMatMul, .operands = {a, b}, .options = options};
 }
 
 Computation Computation::OfConv2D(const TensorRef& x, const TensorRef& filter,
                                   const Conv2DOptions& options) {
-  return {kConv2D,
-          {x, filter},
-          {.bias = options.bias,
-           .unit = options.unit,
-           .precision = options.precision,
-           .out_cast = options.out_cast},
-          options};
+  return {.kind = kConv2D,
+          .operands = {x, filter},
+          .options = {.bias = options.bias,
+                      .unit = options.unit,
+                      .precision = options.precision,
+                      .out_cast = options.out_cast},
+          .window = options};
 }
 
 absl::StatusOr<Shape> Computation::ResultShape() const {

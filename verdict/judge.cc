@@ -286,8 +286,7 @@ absl::Status CheckRule(const Expectation& expectation) {
   const bool has_products = derivation != nullptr && derivation->products &&
                             (takes_integers || derivation->SumsFloats());
   if (rule.NeedsComputation() && !has_products) {
-    return Invalid("rule ", rule.ToString(),
-                   " needs the inputs of a MatMul or Conv2D",
+    return Invalid("rule ", rule.ToString(), " needs the inputs of a product",
                    takes_integers ? "" : " of floats");
   }
   if (rule.kind != Rule::kExact && Info(type).kind == TypeKind::kOpaque)

@@ -13,9 +13,9 @@
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/ops/derivation.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/verdict/comparison.h"
-#include "npuref/verdict/derivation.h"
 #include "npuref/verdict/residual/residual.h"
 #include "npuref/verdict/rule.h"
 

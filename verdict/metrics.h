@@ -1,3 +1,5 @@
+// Measures how alike two tensors are, in the terms of the vendor's tools.
+
 #ifndef NPUREF_VERDICT_METRICS_H_
 #define NPUREF_VERDICT_METRICS_H_
 

@@ -9,7 +9,7 @@
 
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
-#include "npuref/verdict/derivation.h"
+#include "npuref/ops/derivation.h"
 
 namespace npuref {
 

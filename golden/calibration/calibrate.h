@@ -1,3 +1,5 @@
+// Finds the matrix units that reproduce a device's results bit for bit.
+
 #ifndef NPUREF_GOLDEN_CALIBRATION_CALIBRATE_H_
 #define NPUREF_GOLDEN_CALIBRATION_CALIBRATE_H_
 

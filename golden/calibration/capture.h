@@ -1,3 +1,5 @@
+// Reads a capture: a MatMul's inputs, with the result that a device gave.
+
 #ifndef NPUREF_GOLDEN_CALIBRATION_CAPTURE_H_
 #define NPUREF_GOLDEN_CALIBRATION_CAPTURE_H_
 

@@ -1,3 +1,5 @@
+// Writes MatMul inputs whose results tell matrix units apart.
+
 #ifndef NPUREF_GOLDEN_CALIBRATION_PROBE_H_
 #define NPUREF_GOLDEN_CALIBRATION_PROBE_H_
 

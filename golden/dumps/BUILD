@@ -9,6 +9,7 @@ npuref_layer(
     deps = [
         "//base",
         "//base:core",
+        "//serialization",
         "//serialization/io",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

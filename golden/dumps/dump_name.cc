@@ -43,11 +43,6 @@ std::string FullName(const std::filesystem::path& path) {
 
 }  // namespace
 
-bool IsGraphEngineMatMul(std::string_view type) {
-  return IsOneOf(
-      type, "MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 BatchMatMulV3");
-}
-
 absl::Status DumpName::CheckKnown(const std::string& path) const {
   if (!shortened) return absl::OkStatus();
   return Invalid(path,

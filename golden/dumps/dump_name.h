@@ -1,3 +1,5 @@
+// Reads the operator and the time from the name of a dump's file.
+
 #ifndef NPUREF_GOLDEN_DUMPS_DUMP_NAME_H_
 #define NPUREF_GOLDEN_DUMPS_DUMP_NAME_H_
 
@@ -28,9 +30,6 @@ struct DumpName {
   uint64_t time = 0;
   bool shortened = false;
 };
-
-// Whether it is one of GraphEngine's names for a MatMul, batched or not.
-bool IsGraphEngineMatMul(std::string_view type);
 
 }  // namespace npuref
 

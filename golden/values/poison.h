@@ -1,3 +1,6 @@
+// Values for padding and for output buffers that make a kernel's misuse of them
+// show.
+
 #ifndef NPUREF_GOLDEN_VALUES_POISON_H_
 #define NPUREF_GOLDEN_VALUES_POISON_H_
 

@@ -1,3 +1,5 @@
+// Seeded uniform values, the same on every machine and in every format.
+
 #ifndef NPUREF_GOLDEN_VALUES_RANDOM_TENSOR_H_
 #define NPUREF_GOLDEN_VALUES_RANDOM_TENSOR_H_
 

@@ -8,7 +8,7 @@ from npuref._convert import Plan, cast, convert
 from npuref._files import inspect, load, save
 from npuref._jobs import Report, compare, golden, plan_matmul, run
 from npuref._library import VERSION
-from npuref._operators import conv2d, matmul
+from npuref._operators import call, conv2d, matmul, operators
 from npuref._tensor import Stored
 
 __version__: str = VERSION
@@ -16,6 +16,7 @@ __all__ = [
     "Plan",
     "Report",
     "Stored",
+    "call",
     "cast",
     "compare",
     "conv2d",
@@ -24,6 +25,7 @@ __all__ = [
     "inspect",
     "load",
     "matmul",
+    "operators",
     "plan_matmul",
     "run",
     "save",

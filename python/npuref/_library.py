@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 _SIGNATURES = {
     "version": "s",
     "last_error": "s",
+    "last_error_is_memory": "i",
     "plan_create": "ispnsssp",
     "plan_src_bytes": "np",
     "plan_dst_bytes": "np",
@@ -28,8 +29,8 @@ _SIGNATURES = {
     "tensor_bytes": "np",
     "tensor_describe": "sp",
     "tensor_destroy": "-p",
-    "matmul": "ipnsip",
-    "conv2d": "ipnsip",
+    "operators": "s",
+    "run": "ispnsipn",
     "compare": "ippnsip",
     "compare_output": "isspnsip",
     "compare_computed": "ispnpsip",
@@ -41,7 +42,22 @@ _SIGNATURES = {
     "report_destroy": "-p",
 }
 _TYPES = {"-": None, "i": c_int, "n": c_size_t, "p": c_void_p, "s": c_char_p}
-_ERRORS = {1: ValueError, 2: FileNotFoundError, 3: ValueError, 4: OSError, 5: OSError}
+
+
+# A case's files are part of its input, so trouble with one is a ValueError too.
+class _MissingFileError(FileNotFoundError, ValueError):
+    pass
+
+
+class _FileError(OSError, ValueError):
+    pass
+
+
+class _OutOfMemoryError(MemoryError, ValueError):
+    pass
+
+
+_ERRORS = {1: ValueError, 2: _MissingFileError, 3: ValueError, 4: _FileError, 5: _FileError}
 
 
 def _load() -> ctypes.CDLL:
@@ -62,8 +78,8 @@ VERSION: str = lib.npuref_version().decode()
 def fail(status: int) -> NoReturn:
     """Raises the error of a call that this thread just made."""
     message = lib.npuref_last_error().decode(errors="replace")
-    if status == 4 and "memory" in message:
-        raise MemoryError(message)
+    if lib.npuref_last_error_is_memory():
+        raise _OutOfMemoryError(message)
     raise _ERRORS.get(status, RuntimeError)(message)
 
 
@@ -82,6 +98,14 @@ class Handle:
             fail(status)
         self._destroy = destroy
         self.address = out.value
+
+    @classmethod
+    def adopt(cls, address: int, destroy: Callable[..., None]) -> Handle:
+        """Owns what a call has made already."""
+        handle = cls.__new__(cls)
+        handle._destroy = destroy
+        handle.address = address
+        return handle
 
     def __del__(self) -> None:
         if self.address is not None:

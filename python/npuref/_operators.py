@@ -1,18 +1,58 @@
-"""MatMul and Conv2D, each by a stated arithmetic."""
+"""The operators of the library's catalog: any by its name, and two with their own signatures."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import ctypes
+import functools
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from npuref._arrays import DTypeLike, as_array, optional_type_name
 from npuref._jobs import Report, take_report
-from npuref._library import Handle, c_options, c_text, c_threads, lib
+from npuref._library import Handle, c_options, c_text, c_threads, fail, lib
 from npuref._memory import Array
 from npuref._tensor import Operand, Stored, c_named, to_array, wrap
 
 
-_MATMUL_TENSORS = ("bias", "scale", "offset", "token_scale", "a_scale", "b_scale", "b_offset")
+def operators() -> list[dict[str, Any]]:
+    """Describes each operator: its name, aliases, inputs, outputs, options and an example case."""
+    return list(json.loads(lib.npuref_operators()))
+
+
+@functools.lru_cache(64)
+def _ports(op: str) -> tuple[list[str], int]:
+    """The names of an operator's inputs, and the most outputs that it gives."""
+    entries = operators()
+    for entry in entries:
+        if op.lower() in (name.lower() for name in [entry["name"], *entry["aliases"]]):
+            return [port["name"] for port in entry["inputs"]], len(entry["outputs"])
+    names = ", ".join(entry["name"] for entry in entries)
+    raise ValueError(f"operator {op!r} is not one of {names}")
+
+
+def _with_type_names(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options that are types may be numpy's or PyTorch's, or GraphEngine's numbers."""
+
+    def name(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [name(item) for item in value]
+        return value if isinstance(value, int) else optional_type_name(value)
+
+    return {key: name(value) if key.endswith("type") else value for key, value in options.items()}
+
+
+def _take_inputs(op: str, given: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Handle]:
+    """Takes the inputs out of `keywords`, which leaves the options."""
+    names, _ = _ports(op)
+    if len(given) > len(names):
+        raise TypeError(f"{op} takes at most {len(names)} inputs: {', '.join(names)}")
+    inputs = dict(zip(names, given))
+    for name in names:
+        if name in inputs and name in keywords:
+            raise TypeError(f"input {name!r} is given twice")
+        inputs.setdefault(name, keywords.pop(name, None))
+    return _wrap_all(inputs)
 
 
 def _wrap_all(inputs: Mapping[str, Operand | None]) -> dict[str, Handle]:
@@ -26,31 +66,37 @@ def _wrap_all(inputs: Mapping[str, Operand | None]) -> dict[str, Handle]:
     return tensors
 
 
-def _call(
-    function: Callable[..., int],
-    inputs: Mapping[str, Operand | None],
-    threads: int | None,
-    **options: object,
-) -> Array:
-    tensors = _wrap_all(inputs)
-    arguments = (*c_named(tensors), c_options(options), c_threads(threads))
-    return to_array(Handle(function, lib.npuref_tensor_destroy, *arguments))
+def call(op: str, /, *inputs: Operand | None, threads: int | None = None, **keywords: Any) -> Any:
+    """Runs any operator. Returns its output as an array, or several as a tuple.
+
+    Inputs go in the operator's order or by name, and None leaves one out. The other keywords are
+    its options, and `out_dtype` and `out_format`, each for the first output or as a list for all.
+    """
+    tensors = _take_inputs(op, inputs, keywords)
+    _, room = _ports(op)
+    results = (ctypes.c_void_p * room)()
+    options = c_options(_with_type_names(keywords))
+    if status := lib.npuref_run(
+        c_text(op), *c_named(tensors), options, c_threads(threads), results, room
+    ):
+        fail(status)
+    handles = [Handle.adopt(address, lib.npuref_tensor_destroy) for address in results if address]
+    arrays = tuple(to_array(handle) for handle in handles)
+    return arrays[0] if len(arrays) == 1 else arrays
 
 
-def _compare(
-    op: str,
-    inputs: Mapping[str, Operand | None],
-    actual: Operand,
-    threads: int | None = None,
-    **options: object,
+def compare_call(
+    op: str, inputs: Sequence[Operand], actual: Operand, threads: int | None = None, **keywords: Any
 ) -> Report:
-    tensors = _wrap_all({**inputs, "actual": actual})
-    output = tensors.pop("actual")
-    arguments = (*c_named(tensors), output.address, c_options(options), c_threads(threads))
+    """Judges a device's first output by the inputs alone. The keywords are as for `call`."""
+    tensors = _take_inputs(op, inputs, keywords)
+    output = _wrap_all({"actual": actual})["actual"]
+    options = c_options(_with_type_names(keywords))
+    arguments = (*c_named(tensors), output.address, options, c_threads(threads))
     return take_report(lib.npuref_compare_computed, c_text(op), *arguments)
 
 
-def _in_place(operand: Operand) -> Operand:
+def in_place(operand: Operand) -> Operand:
     """States the transpose of a dense matrix as a format, which saves its copy."""
     if isinstance(operand, Stored):
         return operand
@@ -95,21 +141,18 @@ def matmul(
     Each option is the flag of `npuref matmul` that has its name. The result is float32, or
     int32 for unscaled integers, unless `out_dtype` says otherwise.
     """
-    inputs = {
-        "a": _in_place(a),
-        "b": _in_place(b),
-        "bias": bias,
-        "scale": scale,
-        "offset": offset,
-        "token_scale": token_scale,
-        "a_scale": a_scale,
-        "b_scale": b_scale,
-        "b_offset": b_offset,
-    }
-    return _call(
-        lib.npuref_matmul,
-        inputs,
-        threads,
+    result: Array = call(
+        "MatMul",
+        in_place(a),
+        in_place(b),
+        bias=bias,
+        scale=scale,
+        offset=offset,
+        token_scale=token_scale,
+        a_scale=a_scale,
+        b_scale=b_scale,
+        b_offset=b_offset,
+        threads=threads,
         unit=unit,
         transpose_a=transpose_a,
         transpose_b=transpose_b,
@@ -118,7 +161,7 @@ def matmul(
         split_k=split_k,
         group_size=group_size,
         relu=relu,
-        out_dtype=optional_type_name(out_dtype),
+        out_dtype=out_dtype,
         round=round,
         saturate=saturate,
         out_format=out_format,
@@ -126,8 +169,9 @@ def matmul(
         devices=devices,
         reduce_scatter=reduce_scatter,
         reduce_order=reduce_order,
-        reduce_dtype=optional_type_name(reduce_dtype),
+        reduce_dtype=reduce_dtype,
     )
+    return result
 
 
 def conv2d(
@@ -151,31 +195,21 @@ def conv2d(
 
     A bare array is NCHW. `pads` are top, bottom, left and right.
     """
-    return _call(
-        lib.npuref_conv2d,
-        {"x": x, "filter": filter, "bias": bias},
-        threads,
+    result: Array = call(
+        "Conv2D",
+        x,
+        filter,
+        bias,
+        threads=threads,
         strides=strides,
         dilations=dilations,
         pads=pads,
         groups=groups,
         unit=unit,
         precision=precision,
-        out_dtype=optional_type_name(out_dtype),
+        out_dtype=out_dtype,
         round=round,
         saturate=saturate,
         out_format=out_format,
     )
-
-
-def compare_matmul(a: Operand, b: Operand, actual: Operand, **options: Any) -> Report:
-    """Judges a device's a @ b. The options are those of `matmul`, and `rule`."""
-    inputs = {name: options.pop(name, None) for name in _MATMUL_TENSORS}
-    options["reduce_dtype"] = optional_type_name(options.get("reduce_dtype"))
-    return _compare("MatMul", {"a": _in_place(a), "b": _in_place(b), **inputs}, actual, **options)
-
-
-def compare_conv2d(x: Operand, filter: Operand, actual: Operand, **options: Any) -> Report:
-    """Judges a device's convolution. The options are those of `conv2d`, and `rule`."""
-    inputs = {"x": x, "filter": filter, "bias": options.pop("bias", None)}
-    return _compare("Conv2D", inputs, actual, **options)
+    return result

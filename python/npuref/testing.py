@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from npuref._jobs import FilePath, Report, compare
-from npuref._operators import compare_conv2d, compare_matmul
+from npuref._operators import compare_call, in_place
 from npuref._tensor import Operand
 
 __all__ = ["assert_conv2d", "assert_matches", "assert_matmul"]
@@ -23,7 +23,7 @@ def assert_matmul(a: Operand, b: Operand, actual: Operand, **options: Any) -> Re
     or `transpose_b`, and `rule`. The report that is returned says what the test could have seen.
     """
     __tracebackhide__ = True
-    report = compare_matmul(a, b, actual, **options)
+    report = compare_call("MatMul", [in_place(a), in_place(b)], actual, **options)
     if not report.passed:
         raise AssertionError(f"the output is not the product of its operands\n{report.text}")
     return report
@@ -32,7 +32,7 @@ def assert_matmul(a: Operand, b: Operand, actual: Operand, **options: Any) -> Re
 def assert_conv2d(x: Operand, filter: Operand, actual: Operand, **options: Any) -> Report:
     """As `assert_matmul`, with the options of `npuref.conv2d`."""
     __tracebackhide__ = True
-    report = compare_conv2d(x, filter, actual, **options)
+    report = compare_call("Conv2D", [x, filter], actual, **options)
     if not report.passed:
         raise AssertionError(f"the output is not the convolution of its operands\n{report.text}")
     return report

@@ -1,3 +1,5 @@
+// The checksums of golden files, and the hash behind random seeds.
+
 #ifndef NPUREF_SERIALIZATION_IO_CHECKSUM_H_
 #define NPUREF_SERIALIZATION_IO_CHECKSUM_H_
 

@@ -13,12 +13,15 @@
 #include <filesystem>
 #include <system_error>
 #include "absl/cleanup/cleanup.h"
+#include "npuref/base/out_of_memory.h"
 #include "npuref/base/status.h"
 
 namespace npuref {
 
 absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
   const auto failure = [&] {
+    if (errno == ENOMEM)
+      return OutOfMemory(path + ": cannot read, for want of memory");
     return absl::ErrnoToStatus(errno, path + ": cannot read");
   };
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -1,3 +1,5 @@
+// Reads files by mapping them, and lists folders.
+
 #ifndef NPUREF_SERIALIZATION_IO_MAPPED_FILE_H_
 #define NPUREF_SERIALIZATION_IO_MAPPED_FILE_H_
 

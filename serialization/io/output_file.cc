@@ -67,7 +67,10 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-absl::Status OutputFile::Failure() const { return CannotWrite(path_, errno); }
+absl::Status OutputFile::Failure() {
+  has_failed_ = true;
+  return CannotWrite(path_, errno);
+}
 
 absl::Status OutputFile::Open(const std::string& path) {
   path_ = path;

@@ -29,11 +29,13 @@ class OutputFile {
 
   // The bytes written so far.
   int64_t size() const { return size_; }
+  // Whether it has given an error, which names its path.
+  bool has_failed() const { return has_failed_; }
 
  private:
   friend class OutputFolder;
 
-  absl::Status Failure() const;
+  absl::Status Failure();
 
   std::string path_;
   // `path_`, or what it links to.
@@ -44,6 +46,7 @@ class OutputFile {
   int64_t size_ = 0;
   // It lies in an OutputFolder's stage, and is moved from there.
   bool staged_ = false;
+  bool has_failed_ = false;
 };
 
 absl::Status WriteFile(const std::string& path, Bytes bytes);

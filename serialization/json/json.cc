@@ -98,7 +98,7 @@ void JsonField::Fail(std::string_view message) const {
 }
 
 absl::Status JsonField::Check(const absl::Status& result) const {
-  if (!result.ok()) Fail(result.message());
+  document_->status.Update(place_.empty() ? result : Within(place_, result));
   return status();
 }
 
@@ -162,18 +162,25 @@ const Json& JsonField::value() const {
   return value_ == nullptr ? *kNull : *value_;
 }
 
-void JsonField::AllowOnly(const std::vector<std::string_view>& keys) const {
+void JsonField::AllowOnly(const std::vector<std::string_view>& keys,
+                          std::string_view advice) const {
   for (const auto& [key, member] : Members()) {
     if (std::ranges::find(keys, key) != keys.end()) continue;
     const auto distance = [&](std::string_view known) {
       return EditDistance(key.substr(0, 100), known);
     };
-    const std::string_view nearest = std::ranges::min(keys, {}, distance);
-    return Fail(
-        absl::StrCat("unknown key ", Quoted(key),
-                     distance(nearest) <= 2
-                         ? absl::StrCat("; did you mean ", Quoted(nearest), "?")
-                         : "; the keys are " + absl::StrJoin(keys, ", ")));
+    const std::string_view nearest =
+        keys.empty() ? "" : std::ranges::min(keys, {}, distance);
+    const bool is_near = !keys.empty() && distance(nearest) <= 2;
+    std::string message = "unknown key " + Quoted(key);
+    if (!advice.empty()) {
+      absl::StrAppend(&message, "; ", advice);
+    } else if (!is_near) {
+      absl::StrAppend(&message, "; the keys are ", absl::StrJoin(keys, ", "));
+    }
+    if (is_near)
+      absl::StrAppend(&message, "; did you mean ", Quoted(nearest), "?");
+    return Fail(message);
   }
 }
 

@@ -1,3 +1,6 @@
+// Reads JSON with errors that name their place, and writes it for people to
+// read.
+
 #ifndef NPUREF_SERIALIZATION_JSON_JSON_H_
 #define NPUREF_SERIALIZATION_JSON_JSON_H_
 
@@ -41,13 +44,14 @@ class JsonField {
 
   absl::Status status() const;
   void Fail(std::string_view message) const;
-  // Fails with `result` if that is an error, and returns status().
+  // Fails with `result`, and with its code, if that is an error. Returns
+  // status().
   absl::Status Check(const absl::Status& result) const;
   // The value, or a default after failing with its error.
   template <typename T>
   T Take(absl::StatusOr<T> result) const {
     if (result.ok()) return *std::move(result);
-    Fail(result.status().message());
+    Check(result.status()).IgnoreError();
     return {};
   }
 
@@ -65,8 +69,10 @@ class JsonField {
   std::vector<JsonField> ItemsIfAny() const;
   // As it is in the document, or null.
   const Json& value() const;
-  // Fails on any other key, and suggests the nearest of these.
-  void AllowOnly(const std::vector<std::string_view>& keys) const;
+  // Fails on any other key, and suggests the nearest of these. `advice` takes
+  // the place of their list in the error.
+  void AllowOnly(const std::vector<std::string_view>& keys,
+                 std::string_view advice = "") const;
 
   bool Bool() const;
   int64_t Integer() const;

@@ -1,3 +1,5 @@
+// Parses JSON text within the limits on its size and depth.
+
 #ifndef NPUREF_SERIALIZATION_JSON_JSON_PARSER_H_
 #define NPUREF_SERIALIZATION_JSON_JSON_PARSER_H_
 

@@ -8,6 +8,7 @@ npuref_test(
         "//cli:npuref",
         "//examples:cases",
         "//tools:draw_formats",
+        "//tools:write_schema",
     ],
     deps = [
         "//serialization",

@@ -267,5 +267,13 @@ TEST_F(CliTest, TheManualsPicturesAreCurrent) {
   }
 }
 
+TEST_F(CliTest, TheCaseSchemaIsCurrent) {
+  EXPECT_EQ(Shell(fs::absolute("tools/write_schema").string() + " " +
+                  fs::absolute("tools/common_case_keys.json").string() +
+                  " | cmp - " + fs::absolute("docs/case.schema.json").string()),
+            0)
+      << "run //tools:write_schema, as CONTRIBUTING.md shows";
+}
+
 }  // namespace
 }  // namespace npuref

@@ -134,6 +134,26 @@ TEST(DiagnosisTest, KnowsTheCausesOfConvolutionsToo) {
             "bias-missing");
 }
 
+TEST(DiagnosisTest, AConvolutionsKTailFollowsItsOwnC0) {
+  const Tensor x = Trial::Values(kFloat16, {1, 16, 9, 9}, 1);
+  const Tensor plain = Trial::Values(kFloat16, {20, 16, 3, 3}, 2);
+  const Tensor w =
+      Stored(plain.ref(),
+             {.format = "FRACTAL_Z", .origin = "NCHW", .options = {.c0 = 8}});
+  // With C0 = 8, the last 16 k are the last two taps of the channels from 8 on.
+  int64_t index = 0;
+  const Tensor lacking =
+      Trial::Changed(plain, [&](int64_t, int64_t, double value) {
+        const Shape at = Unravel(index++, plain.layout().shape());
+        return at[1] >= 8 && at[2] == 2 && at[3] >= 1 ? 0 : value;
+      });
+  EXPECT_THAT(Why(Compare(Conv2D(x.ref(), w.ref(), {})->ref(),
+                          Conv2D(x.ref(), lacking.ref(), {})->bytes(),
+                          {.computation =
+                               Computation::OfConv2D(x.ref(), w.ref(), {})})),
+              HasSubstr("k-tail: the last 16 of 144 k were dropped"));
+}
+
 TEST(DiagnosisTest, AnUnexplainedSizeIsAnErrorThatSaysWhatWouldHaveIt) {
   const Tensor golden = Trial::Values(kFloat16, {6, 10}, 1);
   ByteVector bytes = Trial::BytesIn(golden, {});

@@ -1,3 +1,6 @@
+// What the tests of the diagnosis share: a golden, and devices with faults put
+// in.
+
 #ifndef NPUREF_TESTS_DIAGNOSIS_TRIAL_H_
 #define NPUREF_TESTS_DIAGNOSIS_TRIAL_H_
 

@@ -30,7 +30,10 @@ npuref_test(
 
 npuref_test(
     name = "distributed_test",
-    srcs = ["distributed_test.cc"],
+    srcs = [
+        "catalog_test.cc",
+        "distributed_test.cc",
+    ],
     deps = [":golden_folder"],
 )
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "npuref/base/text.h"
-#include "npuref/ops/die_plan.h"
+#include "npuref/catalog/graph/die_plan.h"
 #include "npuref/ops/strategy_search.h"
 #include "npuref/serialization/graph_json.h"
 #include "npuref/tests/golden/golden_folder.h"
@@ -228,8 +228,10 @@ TEST(DieTest, RefusesABadGraph) {
                "the graph has a cycle through");
   EXPECT_ERROR(edited(R"(["c", "b"])", R"(["c", "z"])"),
                "inputs of \"sum\": there is no node \"z\"");
-  EXPECT_ERROR(edited("ReLU", "Gelu"), "node \"r\": unknown operator \"Gelu\"");
-  EXPECT_ERROR(edited("strides", "stride"), "no attribute \"stride\"");
+  EXPECT_ERROR(edited("ReLU", "Gelu"),
+               "node \"r\": operator \"Gelu\" is not one of MatMul");
+  EXPECT_ERROR(edited("strides", "stride"),
+               "\"stride\"; the options of Conv2D are strides");
   EXPECT_ERROR(edited("[1, 1, 1, 1]", "[1, 0, 1, 1]"),
                "is 23, which its cut of 2 does not divide");
   EXPECT_ERROR(

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -12,8 +13,8 @@
 #include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "npuref/catalog/call.h"
 #include "npuref/golden/compare.h"
-#include "npuref/golden/matmul_case.h"
 #include "npuref/tests/golden/golden_folder.h"
 
 namespace npuref {
@@ -112,14 +113,16 @@ void ExpectTheSameResults(const std::string& text,
 // The output of a case, if its type were float32, is still within its own type.
 void ExpectNoRoundingAtTheOutput(const std::string& text) {
   const WrittenGolden golden(absl::StrReplaceAll(text, {{"UNIT", ""}}));
-  const Case spec = Case::Read(golden.manifest.root["case"], "").value();
-  std::vector<SharedTensor> inputs;
-  for (const CaseTensor& input : spec.inputs)
-    inputs.push_back({golden["input/" + input.name + ".bin"]});
-  MatMulOptions options = ReadMatMulOptions(spec.root);
-  ASSERT_OK(BindRoles(spec, inputs, options));
-  options.out_type = kFloat32;
-  EXPECT_TRUE(RealsOf(MatMul(inputs[0].ref, inputs[1].ref, options)->ref()) ==
+  const JsonField root = golden.manifest.root["case"];
+  std::map<std::string, TensorRef> inputs;
+  for (const JsonField& input : root["inputs"].Items()) {
+    const std::string name = input["name"].Text();
+    inputs.emplace(name, golden["input/" + name + ".bin"]);
+  }
+  const std::string options =
+      absl::StrCat(R"({"out_dtype": "float32")",
+                   root["group_size"] ? R"(, "group_size": 128})" : "}");
+  EXPECT_TRUE(RealsOf(CallOperator("MatMul", inputs, options)->at(0).ref()) ==
               RealsOf(golden["output/y.bin"]))
       << text;
 }

@@ -1,3 +1,6 @@
+// Writes a case's golden into a temporary folder, and reads its files for a
+// test.
+
 #ifndef NPUREF_TESTS_GOLDEN_GOLDEN_FOLDER_H_
 #define NPUREF_TESTS_GOLDEN_GOLDEN_FOLDER_H_
 

@@ -182,7 +182,8 @@ TEST(GoldenTest, ReplacesAnEarlierGoldenAndNothingElse) {
 
 TEST(GoldenTest, NamesTheFileTheFieldAndTheValue) {
   const std::tuple<const char*, const char*, const char*> edits[] = {
-      {"\"MatMul\"", "\"Gelu\"", "case.json: op: \"Gelu\" is not one of"},
+      {"\"MatMul\"", "\"Gelu\"",
+       "case.json: op: operator \"Gelu\" is not one of"},
       {"transpose_b", "transpose_B", "did you mean \"transpose_b\""},
       {"[[2, 2], [2, 2]]", "[[8, 2], [1, 2]]",
        "the cut of 8 on axis 0 of A does not divide its size, 36"},

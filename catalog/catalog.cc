@@ -1,0 +1,108 @@
+#include "npuref/catalog/catalog.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "nlohmann/json.hpp"
+#include "npuref/base/status.h"
+#include "npuref/base/text.h"
+
+namespace npuref {
+
+// Declares an entry that another file defines, and gives its address.
+#define NPUREF_ENTRY(entry)      \
+  [] {                           \
+    extern const Operator entry; \
+    return &(entry);             \
+  }()
+
+std::span<const Operator* const> Catalog() {
+  static const Operator* const kEntries[] = {
+      NPUREF_ENTRY(kMatMul),    NPUREF_ENTRY(kConv2D),
+      NPUREF_ENTRY(kTransData), NPUREF_ENTRY(kCast),
+      NPUREF_ENTRY(kAdd),       NPUREF_ENTRY(kRelu),
+      NPUREF_ENTRY(kLeakyRelu), NPUREF_ENTRY(kHcomAllReduce),
+      NPUREF_ENTRY(kAllReduce), NPUREF_ENTRY(kReduceScatter),
+      NPUREF_ENTRY(kAllGather), NPUREF_ENTRY(kAllToAll),
+      NPUREF_ENTRY(kBroadcast), NPUREF_ENTRY(kRedistribute),
+  };
+  return kEntries;
+}
+
+#undef NPUREF_ENTRY
+
+namespace {
+
+std::vector<std::string_view> AliasesOf(const Operator& op) {
+  return absl::StrSplit(op.aliases, ' ', absl::SkipEmpty());
+}
+
+Json PortsJson(std::span<const Port> ports) {
+  Json json = Json::array();
+  for (const Port& port : ports) {
+    json.push_back({{"name", port.name},
+                    {"help", port.help},
+                    {"optional", port.optional}});
+  }
+  return json;
+}
+
+}  // namespace
+
+const Operator* FindOperator(std::string_view name) {
+  for (const Operator* op : Catalog()) {
+    if (!SpellingOf(*op, name).empty()) return op;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<const Operator*> FindOperator(
+    std::string_view name, absl::FunctionRef<bool(const Operator&)> is_fit) {
+  if (const Operator* op = FindOperator(name); op != nullptr && is_fit(*op))
+    return op;
+  std::vector<std::string_view> names;
+  for (const Operator* op : Catalog()) {
+    if (is_fit(*op)) names.push_back(op->name);
+  }
+  return Invalid("operator ", Quoted(name), " is not one of ",
+                 absl::StrJoin(names, ", "));
+}
+
+std::string_view SpellingOf(const Operator& op, std::string_view name) {
+  if (absl::EqualsIgnoreCase(name, op.name)) return op.name;
+  for (const std::string_view alias :
+       absl::StrSplit(op.aliases, ' ', absl::SkipEmpty())) {
+    if (absl::EqualsIgnoreCase(name, alias)) return alias;
+  }
+  return "";
+}
+
+std::string HelpOf(const Option& option) {
+  if (option.by_default.empty()) return std::string(option.help);
+  return absl::StrCat(option.help, "; by default ", option.by_default);
+}
+
+Json CatalogJson() {
+  Json entries = Json::array();
+  for (const Operator* op : Catalog()) {
+    Json options = Json::array();
+    for (const Option& option : op->options)
+      options.push_back({{"name", option.name}, {"help", HelpOf(option)}});
+    entries.push_back({{"name", op->name},
+                       {"summary", op->summary},
+                       {"aliases", AliasesOf(*op)},
+                       {"inputs", PortsJson(op->inputs)},
+                       {"outputs", PortsJson(op->outputs)},
+                       {"options", std::move(options)},
+                       {"can_be_case", op->can_be_case},
+                       {"can_be_node", op->can_be_node},
+                       {"example", op->example}});
+  }
+  return entries;
+}
+
+}  // namespace npuref
