@@ -20,6 +20,7 @@ LAYERS = [
     "verdict",
     "diagnosis",
     "golden/values",
+    "golden/cases",
     "golden/dumps",
     "golden",
     "golden/calibration",

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "npuref/base/thread_pool.h"
-#include "npuref/golden/case_file.h"
+#include "npuref/golden/cases/case_file.h"
 #include "npuref/golden/golden.h"
 
 namespace npuref {

@@ -15,7 +15,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/catalog/bound_matmul.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "npuref/golden/c_header_writer.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/values/poison.h"
 #include "npuref/layout/tensor.h"

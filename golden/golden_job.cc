@@ -18,7 +18,7 @@
 #include "npuref/base/status.h"
 #include "npuref/catalog/graph/die_plan_json.h"
 #include "npuref/catalog/graph/graph_run.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/sharding.h"

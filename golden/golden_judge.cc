@@ -11,7 +11,7 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/catalog.h"
 #include "npuref/diagnosis/diagnose.h"
-#include "npuref/golden/alias.h"
+#include "npuref/golden/cases/alias.h"
 #include "npuref/golden/golden_job.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"

@@ -14,7 +14,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
-#include "npuref/golden/tensor_name.h"
+#include "npuref/golden/cases/tensor_name.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 

@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
+#include "npuref/golden/cases/tensor_name.h"
 #include "npuref/golden/manifest.h"
-#include "npuref/golden/tensor_name.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
 

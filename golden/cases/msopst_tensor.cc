@@ -1,4 +1,4 @@
-#include "npuref/golden/msopst_tensor.h"
+#include "npuref/golden/cases/msopst_tensor.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "npuref/golden/exact_factors.h"
+#include "npuref/golden/cases/exact_factors.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 // One case, as its file states it, and the values of its inputs. docs/golden.md
 // describes the keys.
 
-#ifndef NPUREF_GOLDEN_CASE_H_
-#define NPUREF_GOLDEN_CASE_H_
+#ifndef NPUREF_GOLDEN_CASES_CASE_H_
+#define NPUREF_GOLDEN_CASES_CASE_H_
 
 #include <cstdint>
 #include <optional>
@@ -16,7 +16,7 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/thread_pool.h"
-#include "npuref/golden/tensor_name.h"
+#include "npuref/golden/cases/tensor_name.h"
 #include "npuref/golden/values/distributions.h"
 #include "npuref/golden/values/formula_tensor.h"
 #include "npuref/golden/values/random_tensor.h"
@@ -93,4 +93,4 @@ std::vector<std::string_view> CommonCaseKeys();
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_CASE_H_
+#endif  // NPUREF_GOLDEN_CASES_CASE_H_

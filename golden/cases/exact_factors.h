@@ -5,15 +5,15 @@
 // every 16 x 16 tile of the output: each k is used by one row in every few, and
 // by one column in every few.
 
-#ifndef NPUREF_GOLDEN_EXACT_FACTORS_H_
-#define NPUREF_GOLDEN_EXACT_FACTORS_H_
+#ifndef NPUREF_GOLDEN_CASES_EXACT_FACTORS_H_
+#define NPUREF_GOLDEN_CASES_EXACT_FACTORS_H_
 
 #include <cstdint>
 #include <optional>
 
 #include "absl/status/status.h"
 #include "npuref/base/progress.h"
-#include "npuref/golden/exact_budget.h"
+#include "npuref/golden/cases/exact_budget.h"
 #include "npuref/layout/layout.h"
 #include "npuref/ops/gemm/conv_geometry.h"
 #include "npuref/ops/matmul_plan.h"
@@ -54,4 +54,4 @@ struct ExactConvolution {
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_EXACT_FACTORS_H_
+#endif  // NPUREF_GOLDEN_CASES_EXACT_FACTORS_H_

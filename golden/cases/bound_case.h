@@ -2,8 +2,8 @@
 // its cut over dies. Writing a golden, judging one and drawing exact sums all
 // start from it.
 
-#ifndef NPUREF_GOLDEN_BOUND_CASE_H_
-#define NPUREF_GOLDEN_BOUND_CASE_H_
+#ifndef NPUREF_GOLDEN_CASES_BOUND_CASE_H_
+#define NPUREF_GOLDEN_CASES_BOUND_CASE_H_
 
 #include <cstddef>
 #include <memory>
@@ -20,7 +20,7 @@
 #include "npuref/catalog/graph/die_plan.h"
 #include "npuref/catalog/operator.h"
 #include "npuref/catalog/problem.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/layout/layout.h"
 #include "npuref/ops/derivation.h"
 #include "npuref/param/graph.h"
@@ -78,4 +78,4 @@ struct BoundCase {
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_BOUND_CASE_H_
+#endif  // NPUREF_GOLDEN_CASES_BOUND_CASE_H_

@@ -1,4 +1,4 @@
-#include "npuref/golden/bound_case.h"
+#include "npuref/golden/cases/bound_case.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/graph/graph_derivation.h"
-#include "npuref/golden/exact_sums.h"
+#include "npuref/golden/cases/exact_sums.h"
 #include "npuref/layout/format.h"
 #include "npuref/serialization/graph_json.h"
 

@@ -1,7 +1,7 @@
 // Reads a case file of any kind into single cases. See docs/golden.md.
 
-#ifndef NPUREF_GOLDEN_CASE_FILE_H_
-#define NPUREF_GOLDEN_CASE_FILE_H_
+#ifndef NPUREF_GOLDEN_CASES_CASE_FILE_H_
+#define NPUREF_GOLDEN_CASES_CASE_FILE_H_
 
 #include <cstdint>
 #include <map>
@@ -49,4 +49,4 @@ void ExpandMsopst(const JsonField& field, std::vector<CaseText>& cases,
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_CASE_FILE_H_
+#endif  // NPUREF_GOLDEN_CASES_CASE_FILE_H_

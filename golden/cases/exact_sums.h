@@ -5,12 +5,12 @@
 // holds exactly, and so do the negative ones. No partial sum can then round.
 // See docs/verdicts.md.
 
-#ifndef NPUREF_GOLDEN_EXACT_SUMS_H_
-#define NPUREF_GOLDEN_EXACT_SUMS_H_
+#ifndef NPUREF_GOLDEN_CASES_EXACT_SUMS_H_
+#define NPUREF_GOLDEN_CASES_EXACT_SUMS_H_
 
 #include "absl/status/status.h"
 #include "npuref/base/progress.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 
 namespace npuref {
 
@@ -20,4 +20,4 @@ absl::Status DrawExactSums(Case& spec, Warnings& warnings);
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_EXACT_SUMS_H_
+#endif  // NPUREF_GOLDEN_CASES_EXACT_SUMS_H_

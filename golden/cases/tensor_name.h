@@ -1,7 +1,7 @@
 // The names of tensors and of cases, which become the names of files.
 
-#ifndef NPUREF_GOLDEN_TENSOR_NAME_H_
-#define NPUREF_GOLDEN_TENSOR_NAME_H_
+#ifndef NPUREF_GOLDEN_CASES_TENSOR_NAME_H_
+#define NPUREF_GOLDEN_CASES_TENSOR_NAME_H_
 
 #include <string>
 
@@ -15,4 +15,4 @@ absl::Status CheckTensorName(const std::string& name);
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_TENSOR_NAME_H_
+#endif  // NPUREF_GOLDEN_CASES_TENSOR_NAME_H_

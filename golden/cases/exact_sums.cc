@@ -1,4 +1,4 @@
-#include "npuref/golden/exact_sums.h"
+#include "npuref/golden/cases/exact_sums.h"
 
 #include <algorithm>
 #include <cmath>
@@ -15,9 +15,9 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/graph/die_plan.h"
-#include "npuref/golden/bound_case.h"
-#include "npuref/golden/exact_budget.h"
-#include "npuref/golden/exact_factors.h"
+#include "npuref/golden/cases/bound_case.h"
+#include "npuref/golden/cases/exact_budget.h"
+#include "npuref/golden/cases/exact_factors.h"
 #include "npuref/param/graph.h"
 
 namespace npuref {

@@ -1,4 +1,4 @@
-#include "npuref/golden/tensor_name.h"
+#include "npuref/golden/cases/tensor_name.h"
 
 #include <algorithm>
 

@@ -19,7 +19,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/base/thread_pool.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/golden/values/distributions.h"
 #include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/binding.h"

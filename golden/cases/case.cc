@@ -1,4 +1,4 @@
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "npuref/golden/exact_budget.h"
+#include "npuref/golden/cases/exact_budget.h"
 
 #include <algorithm>
 #include <bit>

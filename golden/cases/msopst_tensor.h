@@ -1,7 +1,7 @@
 // One tensor of an msopst case, with its lists of formats, shapes and types.
 
-#ifndef NPUREF_GOLDEN_MSOPST_TENSOR_H_
-#define NPUREF_GOLDEN_MSOPST_TENSOR_H_
+#ifndef NPUREF_GOLDEN_CASES_MSOPST_TENSOR_H_
+#define NPUREF_GOLDEN_CASES_MSOPST_TENSOR_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -64,4 +64,4 @@ class MsopstTensor {
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_MSOPST_TENSOR_H_
+#endif  // NPUREF_GOLDEN_CASES_MSOPST_TENSOR_H_

@@ -20,9 +20,9 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/common_options.h"
-#include "npuref/golden/case_file.h"
-#include "npuref/golden/msopst_tensor.h"
-#include "npuref/golden/tensor_name.h"
+#include "npuref/golden/cases/case_file.h"
+#include "npuref/golden/cases/msopst_tensor.h"
+#include "npuref/golden/cases/tensor_name.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/verdict/rule.h"
 

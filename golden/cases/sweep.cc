@@ -14,7 +14,7 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
-#include "npuref/golden/case_file.h"
+#include "npuref/golden/cases/case_file.h"
 #include "npuref/serialization/json/json.h"
 
 namespace npuref {

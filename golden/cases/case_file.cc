@@ -1,4 +1,4 @@
-#include "npuref/golden/case_file.h"
+#include "npuref/golden/cases/case_file.h"
 
 #include <cstddef>
 #include <set>
@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
-#include "npuref/golden/tensor_name.h"
+#include "npuref/golden/cases/tensor_name.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 

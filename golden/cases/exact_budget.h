@@ -1,8 +1,8 @@
 // How large the partial sums of a case may grow without rounding, and how that
 // is shared between the products, the scales and what is added to them.
 
-#ifndef NPUREF_GOLDEN_EXACT_BUDGET_H_
-#define NPUREF_GOLDEN_EXACT_BUDGET_H_
+#ifndef NPUREF_GOLDEN_CASES_EXACT_BUDGET_H_
+#define NPUREF_GOLDEN_CASES_EXACT_BUDGET_H_
 
 #include <cstdint>
 #include <string>
@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/progress.h"
-#include "npuref/golden/case.h"
+#include "npuref/golden/cases/case.h"
 #include "npuref/golden/values/formula_tensor.h"
 
 namespace npuref {
@@ -68,4 +68,4 @@ struct ExactBudget {
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_EXACT_BUDGET_H_
+#endif  // NPUREF_GOLDEN_CASES_EXACT_BUDGET_H_

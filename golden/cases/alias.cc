@@ -1,4 +1,4 @@
-#include "npuref/golden/alias.h"
+#include "npuref/golden/cases/alias.h"
 
 #include <cstddef>
 #include <cstdint>

@@ -1,7 +1,7 @@
 // Says which of our operators a case means, where it uses a name of its own.
 
-#ifndef NPUREF_GOLDEN_ALIAS_H_
-#define NPUREF_GOLDEN_ALIAS_H_
+#ifndef NPUREF_GOLDEN_CASES_ALIAS_H_
+#define NPUREF_GOLDEN_CASES_ALIAS_H_
 
 #include <string>
 #include <vector>
@@ -22,4 +22,4 @@ absl::Status ApplyAlias(const std::vector<std::string>& meanings,
 
 }  // namespace npuref
 
-#endif  // NPUREF_GOLDEN_ALIAS_H_
+#endif  // NPUREF_GOLDEN_CASES_ALIAS_H_
