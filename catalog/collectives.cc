@@ -15,15 +15,14 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/common_options.h"
 #include "npuref/catalog/operator.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
 
 TensorRef MemberOf(const TensorRef& stacked, int64_t rank) {
-  return {.layout = LayoutInternals::At(stacked.layout, {rank}),
-          .bytes = stacked.bytes};
+  return {.layout = Indexed(stacked.layout, {rank}), .bytes = stacked.bytes};
 }
 
 class CollectiveProblem : public Problem {
@@ -48,7 +47,7 @@ class CollectiveProblem : public Problem {
                               Window(result.whole.ref(), slice));
       NPUREF_ASSIGN_OR_RETURN(
           const Program copy,
-          Program::Make(part.layout, LayoutInternals::At(layout, {rank}), {},
+          Program::Make(part.layout, Indexed(layout, {rank}), {},
                         /*pad=*/false));
       copy.Run(part.bytes, stacked.bytes().data(), pool);
     }
@@ -142,8 +141,8 @@ absl::StatusOr<std::unique_ptr<Problem>> BindCollective(const Call& call) {
                    ranks, " ranks");
   }
   NPUREF_ASSIGN_OR_RETURN(
-      const Shape shape, collective.ShapeOnEachRank(
-                             LayoutInternals::At(stacked, {0}).shape(), ranks));
+      const Shape shape,
+      collective.ShapeOnEachRank(Indexed(stacked, {0}).shape(), ranks));
   NPUREF_ASSIGN_OR_RETURN(Layout output,
                           call.PlainOutput(0, stacked.type(), shape));
   return std::make_unique<CollectiveProblem>(std::move(output), collective,

@@ -15,7 +15,7 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/common_options.h"
 #include "npuref/catalog/operator.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/convolution.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/serialization/stored_tensor.h"
@@ -177,8 +177,8 @@ absl::StatusOr<std::string> GuessWindow(std::span<const Layout> inputs,
     return Invalid("a Conv2D's tensors must have 4 axes");
   ConvWindow window = ReadWindow(JsonField::Of(options, ""));
   NPUREF_RETURN_IF_ERROR(CheckStatedWindow(window));
-  const Shape x = LayoutInternals::AsNchw(inputs[0]).shape();
-  const Shape filter = LayoutInternals::AsNchw(inputs[1]).shape();
+  const Shape x = AsNchw(inputs[0]).shape();
+  const Shape filter = AsNchw(inputs[1]).shape();
   window.groups = x[1] / std::max<int64_t>(filter[1], 1);
   const auto fits_along = [&](int axis, char letter) {
     std::optional<int64_t> stride;
@@ -189,7 +189,7 @@ absl::StatusOr<std::string> GuessWindow(std::span<const Layout> inputs,
     return WindowsThatFit(
         {.input = x[2 + axis],
          .reach = (filter[2 + axis] - 1) * window.dilations[axis] + 1,
-         .output = output[LayoutInternals::AxisOf(inputs[0], letter)]},
+         .output = output[AxisOf(inputs[0], letter)]},
         stride, pads);
   };
   const std::vector<AxisWindow> along_h = fits_along(0, 'H');

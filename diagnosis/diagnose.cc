@@ -17,9 +17,9 @@
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/diagnosis/pattern.h"
 #include "npuref/layout/layout.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/layout/views.h"
 #include "npuref/verdict/blindness.h"
 
 namespace npuref {
@@ -116,8 +116,7 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
                                             ThreadPool* pool) {
   const DefaultFloatMode float_mode;
   const Layout& layout = expectation.golden.layout;
-  if (std::ssize(actual) != layout.byte_size() &&
-      LayoutInternals::IsWhole(layout))
+  if (std::ssize(actual) != layout.byte_size() && IsWholeTensor(layout))
     return DiagnoseSize(expectation, actual, ranks);
   NPUREF_ASSIGN_OR_RETURN(Findings findings,
                           Judge(expectation, actual, with_metrics, pool));

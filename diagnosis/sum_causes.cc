@@ -16,8 +16,8 @@
 #include "npuref/base/tensor_view.h"
 #include "npuref/diagnosis/evidence.h"
 #include "npuref/diagnosis/hypotheses.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/derivation.h"
 #include "npuref/verdict/element.h"
 #include "npuref/verdict/terms.h"
@@ -83,7 +83,7 @@ bool TailFits(const Evidence& evidence, const Sample& sample, int side,
 // The value in a tensor's padding, or 0 if it has none.
 double PaddingValue(const TensorRef& tensor) {
   const int64_t last = ElementCount(tensor.layout.storage_shape()) - 1;
-  if (last < 0 || !LayoutInternals::IsWhole(tensor.layout) ||
+  if (last < 0 || !IsWholeTensor(tensor.layout) ||
       tensor.layout.Coordinate(last))
     return 0;
   return ElementNumber(tensor.layout.type(), tensor.bytes, last);

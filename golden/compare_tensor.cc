@@ -12,7 +12,7 @@
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/named_call.h"
 #include "npuref/diagnosis/diagnose.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/derivation.h"
 #include "npuref/verdict/blindness.h"
 #include "npuref/verdict/computation_derivation.h"
@@ -66,9 +66,7 @@ absl::StatusOr<Derivation> CheckedDerivation(const Computation& computation,
 // The tensor itself if it is stored as `layout` says already.
 absl::StatusOr<Tensor> StoredAs(Tensor tensor, const Layout& layout,
                                 ThreadPool* pool) {
-  if (LayoutInternals::IsRowMajor(tensor.layout()) &&
-      LayoutInternals::IsRowMajor(layout))
-    return tensor;
+  if (IsRowMajor(tensor.layout()) && IsRowMajor(layout)) return tensor;
   return Tensor::Copy(tensor.ref(), layout, {}, pool);
 }
 

@@ -82,7 +82,7 @@ std::optional<Remedy> Trace(const Layout& layout, const Region& region,
   const int sweeps = region.sweeps.size();
   Shape start = LayoutInternals::start(layout);
   for (int axis = 0; axis < region.start.size(); ++axis) {
-    start[LayoutInternals::axis(layout, axis)] += region.start[axis];
+    start[LayoutInternals::axes(layout)[axis]] += region.start[axis];
   }
   Linear terms[AddressMap::kMaxNodes];
   for (int i = 0; i < map.nodes.size(); ++i) {
@@ -93,7 +93,7 @@ std::optional<Remedy> Trace(const Layout& layout, const Region& region,
       out.base = node.a < 0 ? 0 : start[node.a];
       for (int j = 0; j < sweeps; ++j) {
         const Region::Sweep& sweep = region.sweeps[j];
-        out.step[j] = LayoutInternals::axis(layout, sweep.axis) == node.a
+        out.step[j] = LayoutInternals::axes(layout)[sweep.axis] == node.a
                           ? sweep.step
                           : 0;
       }

@@ -7,6 +7,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -50,46 +51,6 @@ absl::StatusOr<Layout> LayoutInternals::Make(DataType type, const Shape& shape,
   return layout;
 }
 
-bool LayoutInternals::HasPlainRows(const Layout& layout) {
-  return layout.binding_->format.nd() && std::ranges::is_sorted(layout.axes_);
-}
-
-Layout LayoutInternals::Window(Layout layout, const Shape& offset,
-                               const Shape& shape) {
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    layout.start_[layout.axes_[axis]] += offset[axis];
-  }
-  layout.shape_ = shape;
-  return layout;
-}
-
-int LayoutInternals::AxisOf(const Layout& layout, char letter) {
-  const Format& origin = layout.binding_->origin;
-  const std::string_view order = origin.nd() ? "NCHW" : origin.name();
-  return layout.shape_.size() == 4 && order.size() == 4
-             ? static_cast<int>(order.find(letter))
-             : -1;
-}
-
-Layout LayoutInternals::Permuted(const Layout& layout, const Shape& order) {
-  Layout permuted = layout;
-  for (int axis = 0; axis < order.size(); ++axis) {
-    permuted.shape_[axis] = layout.shape_[static_cast<int>(order[axis])];
-    permuted.axes_[axis] = layout.axes_[static_cast<int>(order[axis])];
-  }
-  return permuted;
-}
-
-Layout LayoutInternals::At(const Layout& layout, const Shape& index) {
-  Layout rest = layout;
-  for (const int64_t position : index) {
-    rest.start_[rest.axes_[0]] += position;
-    rest.axes_.erase(0);
-    rest.shape_.erase(0);
-  }
-  return rest;
-}
-
 absl::StatusOr<Layout> Layout::Make(DataType type, const Shape& shape,
                                     const Storage& storage) {
   NPUREF_ASSIGN_OR_RETURN(Format format, Format::Parse(storage.format));
@@ -123,7 +84,7 @@ absl::StatusOr<Layout> Layout::Slice(const Shape& offset,
                    npuref::ToString(offset), " does not lie within shape ",
                    npuref::ToString(shape_));
   }
-  return LayoutInternals::Window(*this, offset, shape);
+  return UncheckedSlice(*this, offset, shape);
 }
 
 Layout Layout::Transposed() const {

@@ -6,9 +6,9 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/boxes.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/padding.h"
 #include "npuref/layout/schedule.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -77,7 +77,7 @@ absl::StatusOr<Program> Program::Make(const Layout& src, const Layout& dst,
   std::vector<Box> boxes;
   boxes.reserve(4);
   NPUREF_RETURN_IF_ERROR(FindBoxes(src, dst, boxes));
-  if (pad && LayoutInternals::IsWhole(dst)) {
+  if (pad && IsWholeTensor(dst)) {
     // A padded run is cast with its zeros, and float8_e8m0 has no zero.
     const bool keeps_zero =
         cast.IsMove() || (cast.from != DataType::kFloat8E8M0 &&

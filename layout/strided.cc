@@ -6,7 +6,7 @@
 #include "npuref/base/buffer.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 
@@ -48,8 +48,8 @@ absl::StatusOr<StridedLayout> StridedLayout::Make(DataType type,
   dense.push_back(std::max<int64_t>(outer, 1));
 
   NPUREF_ASSIGN_OR_RETURN(Layout layout, Layout::Make(type, dense));
-  layout = LayoutInternals::Window(layout, Shape(dense.size(), 0), window);
-  layout = LayoutInternals::At(LayoutInternals::Permuted(layout, order), {0});
+  layout = UncheckedSlice(layout, Shape(dense.size(), 0), window);
+  layout = Indexed(Permuted(layout, order), {0});
   int64_t last = 0;
   for (int axis = 0; axis < shape.size(); ++axis)
     last += (shape[axis] - 1) * strides[axis];

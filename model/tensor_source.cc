@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
 #include "npuref/kernels/cast.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
 #include "npuref/layout/sharding.h"
+#include "npuref/layout/views.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
@@ -139,7 +139,7 @@ absl::StatusOr<Bytes> TensorSource::Gather(const Shard& wanted,
         tile.layout.storage() != layout.storage())
       continue;
     if (held == wanted) return tile.bytes;
-    if (!LayoutInternals::IsRowMajor(layout)) continue;
+    if (!IsRowMajor(layout)) continue;
     if (const std::optional<Bytes> run =
             RunOf(tile, wanted.first.Within(held.first)))
       return *run;

@@ -8,6 +8,7 @@
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/product.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul_problem.h"
@@ -66,12 +67,12 @@ class Bands {
 absl::StatusOr<ConvGeometry> ConvWindow::Geometry(const Layout& x,
                                                   const Layout& filter) const {
   for (const Layout* layout : {&x, &filter}) {
-    if (LayoutInternals::AxisOf(*layout, 'N') < 0)
+    if (AxisOf(*layout, 'N') < 0)
       return Invalid(layout->ToString(), " is not 4-D");
   }
   return ConvGeometry{
-      .input = LayoutInternals::AsNchw(x).shape(),
-      .filter = LayoutInternals::AsNchw(filter).shape(),
+      .input = AsNchw(x).shape(),
+      .filter = AsNchw(filter).shape(),
       .strides = strides,
       .dilations = dilations,
       .pads = pads,
@@ -85,7 +86,7 @@ absl::StatusOr<Shape> ConvWindow::ResultShape(const Layout& x,
   NPUREF_ASSIGN_OR_RETURN(const Shape nchw, geometry.OutputShape());
   Shape shape = nchw;
   for (int axis = 0; axis < nchw.size(); ++axis)
-    shape[LayoutInternals::AxisOf(x, "NCHW"[axis])] = nchw[axis];
+    shape[AxisOf(x, "NCHW"[axis])] = nchw[axis];
   return shape;
 }
 
@@ -97,12 +98,11 @@ absl::StatusOr<Convolution> Convolution::OfImages(const TensorRef& x,
                           window.Geometry(x.layout, filter.layout));
   Shape output_axes;
   for (const char letter : {'N', 'C', 'H', 'W'})
-    output_axes.push_back(LayoutInternals::AxisOf(x.layout, letter));
+    output_axes.push_back(AxisOf(x.layout, letter));
   if (!product.out_type) product.out_type = SumTypeOf(x.layout.type());
-  return Make(
-      {.layout = LayoutInternals::AsNchw(x.layout), .bytes = x.bytes},
-      {.layout = LayoutInternals::AsNchw(filter.layout), .bytes = filter.bytes},
-      geometry, output_axes, std::move(product));
+  return Make({.layout = AsNchw(x.layout), .bytes = x.bytes},
+              {.layout = AsNchw(filter.layout), .bytes = filter.bytes},
+              geometry, output_axes, std::move(product));
 }
 
 absl::StatusOr<Convolution> Convolution::Make(const TensorRef& x,
@@ -215,8 +215,8 @@ absl::Status Convolution::RunBands(Tensor& result, ThreadPool* pool) const {
         NPUREF_ASSIGN_OR_RETURN(
             const Program program,
             Program::Make(values.layout(),
-                          LayoutInternals::Window(out, box.offset, box.shape),
-                          {}, /*pad=*/false));
+                          UncheckedSlice(out, box.offset, box.shape), {},
+                          /*pad=*/false));
         program.Run(values.bytes(), out_data);
         return absl::OkStatus();
       });

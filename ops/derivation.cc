@@ -5,7 +5,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/elementwise.h"
 #include "npuref/ops/gemm/blockwise_values.h"
 #include "npuref/ops/gemm/epilogue.h"
@@ -34,11 +34,10 @@ absl::StatusOr<BlockwiseValues> PixelValues(const TensorRef& addend,
   NPUREF_ASSIGN_OR_RETURN(const Layout whole,
                           Layout::Make(kFloat32, box.shape));
   NPUREF_ASSIGN_OR_RETURN(const Tensor spread, Add(window, zero, whole, {}));
-  NPUREF_ASSIGN_OR_RETURN(
-      const Tensor by_pixel,
-      ToPlain({.layout = LayoutInternals::Permuted(whole, sums.pixels->axes),
-               .bytes = spread.bytes()},
-              kFloat32));
+  NPUREF_ASSIGN_OR_RETURN(const Tensor by_pixel,
+                          ToPlain({.layout = Permuted(whole, sums.pixels->axes),
+                                   .bytes = spread.bytes()},
+                                  kFloat32));
   NPUREF_ASSIGN_OR_RETURN(const Layout matrices, sums.MatricesLayout(kFloat32));
   return BlockwiseValues::Make({.layout = matrices, .bytes = by_pixel.bytes()},
                                kFloat32, sums.box.shape);

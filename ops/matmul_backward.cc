@@ -7,7 +7,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/matmul_problem.h"
 
 namespace npuref {
@@ -125,9 +125,8 @@ absl::StatusOr<Factors> WithBatchesInK(const TensorRef& matrices,
   NPUREF_ASSIGN_OR_RETURN(const Tensor plain, ToPlain(matrices, type));
   NPUREF_ASSIGN_OR_RETURN(const Layout axes, Layout::Make(type, split));
   NPUREF_ASSIGN_OR_RETURN(
-      Tensor copy, ToPlain({.layout = LayoutInternals::Permuted(axes, order),
-                            .bytes = plain.bytes()},
-                           type));
+      Tensor copy,
+      ToPlain({.layout = Permuted(axes, order), .bytes = plain.bytes()}, type));
   return Factors::Owning(std::move(copy), merged);
 }
 

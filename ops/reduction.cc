@@ -10,7 +10,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/kernels/cast.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -166,9 +166,7 @@ absl::StatusOr<Tensor> Reduce(std::span<const TensorRef> members,
       return Invalid("cannot reduce ", first.ToString(), " with ",
                      member.layout.ToString());
     }
-    if (member.layout.type() == type &&
-        LayoutInternals::IsRowMajor(member.layout))
-      continue;
+    if (member.layout.type() == type && IsRowMajor(member.layout)) continue;
     NPUREF_ASSIGN_OR_RETURN(Tensor copy, ToPlain(member, type, pool));
     member = copies.emplace_back(std::move(copy)).ref();
   }

@@ -6,8 +6,8 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/layout/layout.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/storage.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/convolution.h"
 #include "npuref/ops/elementwise.h"
 #include "npuref/ops/gemm/unit.h"
@@ -129,7 +129,7 @@ absl::StatusOr<Shape> Computation::ResultShape() const {
   if (kind != kSum)
     return BroadcastShape(first.shape(), operands.back().layout.shape());
   if (first.shape().empty()) return Invalid("a sum needs an axis");
-  return LayoutInternals::At(first, {0}).shape();
+  return Indexed(first, {0}).shape();
 }
 
 absl::StatusOr<Tensor> Computation::Run(DataType type, ThreadPool* pool) const {

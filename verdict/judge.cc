@@ -17,6 +17,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/verdict/element.h"
@@ -81,7 +82,7 @@ void ForEachDifference(std::span<const TensorView> sides, bool all,
 absl::StatusOr<SharedTensor> PlainView(const TensorRef& tensor,
                                        ThreadPool* pool) {
   const Layout& layout = tensor.layout;
-  if (LayoutInternals::IsRowMajor(layout)) {
+  if (IsRowMajor(layout)) {
     NPUREF_ASSIGN_OR_RETURN(const Layout plain,
                             Layout::Make(layout.type(), layout.shape()));
     return SharedTensor{.ref = {.layout = plain, .bytes = tensor.bytes}};
@@ -325,7 +326,7 @@ absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
   const TensorRef device = {golden.layout, actual};
   NPUREF_RETURN_IF_ERROR(golden.Check());
   NPUREF_RETURN_IF_ERROR(device.Check());
-  if (!LayoutInternals::IsWhole(golden.layout))
+  if (!IsWholeTensor(golden.layout))
     return Invalid("a window cannot be compared; copy it first");
   Findings findings = {{.layout = golden.layout.ToString(),
                         .rule = expectation.rule.ToString(),

@@ -14,7 +14,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/layout/layout.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/blockwise_values.h"
 #include "npuref/ops/gemm/epilogue.h"
 #include "npuref/ops/gemm/product.h"
@@ -42,8 +42,7 @@ Contraction ByUnit(Contraction contraction, Unit::Kind unit) {
 absl::StatusOr<Tensor> RowMajor(Tensor tensor, DataType type,
                                 ThreadPool* pool) {
   const Layout& layout = tensor.layout();
-  if (LayoutInternals::IsRowMajor(layout) && layout.type() == type)
-    return tensor;
+  if (IsRowMajor(layout) && layout.type() == type) return tensor;
   return ToPlain(tensor.ref(), type, pool);
 }
 

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/kernels/cast.h"
 #include "npuref/layout/layout.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/blockwise_values.h"
 #include "npuref/ops/gemm/factors.h"
 #include "npuref/verdict/element.h"
@@ -89,7 +89,7 @@ Terms TermReader::At(const Shape& coordinate, int64_t first) const {
       continue;
     }
     for (int64_t rank = 0; rank < operand.layout.shape()[0]; ++rank) {
-      const Layout own = LayoutInternals::At(operand.layout, {rank});
+      const Layout own = Indexed(operand.layout, {rank});
       terms.a.push_back(Broadcast({own, operand.bytes}, whole));
     }
   }

@@ -5,7 +5,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/catalog/graph/node_call.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -87,8 +87,7 @@ class Planner {
   int Axis(int value) const {
     const Layout& layout = plan_.nodes[value].layout;
     if (CutAxis(layout.storage().format, plan_.cut_type) < 0) return -1;
-    return LayoutInternals::AxisOf(
-        layout, plan_.cut_type == CutType::kCutN ? 'N' : 'H');
+    return AxisOf(layout, plan_.cut_type == CutType::kCutN ? 'N' : 'H');
   }
 
   std::vector<Slice> Whole(int value) const {
@@ -262,8 +261,8 @@ CutType ChooseCutType(const Graph& graph, int64_t dies) {
     if (!order.ok() || node.shape->size() != 4 ||
         CutAxis(order->storage().format, CutType::kCutN) < 0)
       continue;
-    const int64_t n = (*node.shape)[LayoutInternals::AxisOf(*order, 'N')];
-    const int64_t h = (*node.shape)[LayoutInternals::AxisOf(*order, 'H')];
+    const int64_t n = (*node.shape)[AxisOf(*order, 'N')];
+    const int64_t h = (*node.shape)[AxisOf(*order, 'H')];
     if (n % dies == 0)
       return IsDynamic(graph) ? CutType::kDynamicCutN : CutType::kCutN;
     if (h % dies == 0)

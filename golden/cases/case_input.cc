@@ -29,6 +29,7 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/layout/views.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
@@ -199,7 +200,7 @@ absl::StatusOr<SharedTensor> Case::InputPart(const CaseTensor& input,
   SharedTensor shared = SharedTensor::Of(*std::move(tensor));
   // A window that reaches beyond its storage: the whole tensor, as the part
   // sees it.
-  shared.ref.layout = LayoutInternals::Window(
+  shared.ref.layout = UncheckedSlice(
       shared.ref.layout, Slice::All(shape).Within(part).offset, shape);
   return shared;
 }

@@ -13,7 +13,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/golden/values/random_tensor.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -301,10 +301,8 @@ absl::Status ExactConvolution::Draw(Warnings& warnings) const {
       limit.most / terms_with(pixels, columns), x.most, filter.most);
 
   const auto axes_of = [](const Layout& layout) {
-    return std::tuple(LayoutInternals::AxisOf(layout, 'N'),
-                      LayoutInternals::AxisOf(layout, 'C'),
-                      LayoutInternals::AxisOf(layout, 'H'),
-                      LayoutInternals::AxisOf(layout, 'W'));
+    return std::tuple(AxisOf(layout, 'N'), AxisOf(layout, 'C'),
+                      AxisOf(layout, 'H'), AxisOf(layout, 'W'));
   };
   x.tensor->formula = [=, axes = axes_of(x_layout)](Shape at,
                                                     ElementWords& words) {

@@ -9,8 +9,8 @@
 #include "npuref/kernels/cast.h"
 #include "npuref/kernels/nibbles.h"
 #include "npuref/kernels/random.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/sharding.h"
+#include "npuref/layout/views.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 
@@ -78,7 +78,7 @@ void FillChunk(DataType type, uint64_t key, const Range& range, int64_t first,
 // in the cache. 0 if the tensor is better made at once.
 int64_t BandRows(const Layout& layout) {
   constexpr int64_t kBandBytes = 1 << 19;
-  if (LayoutInternals::IsRowMajor(layout) || Bits(layout.type()) == 4 ||
+  if (IsRowMajor(layout) || Bits(layout.type()) == 4 ||
       layout.byte_size() < 16 * kBandBytes || layout.shape().size() < 2)
     return 0;
   const int64_t rows =

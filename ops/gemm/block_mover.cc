@@ -2,6 +2,7 @@
 
 #include "npuref/base/status.h"
 #include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 
@@ -18,26 +19,25 @@ absl::StatusOr<Layout> BlockMover::BlockLayout(const Shape& shape) const {
       Layout::Make(
           scratch_.type,
           {shape[0], scratch_.pitch == 0 ? shape[1] : scratch_.pitch}));
-  return LayoutInternals::Window(std::move(rows), {0, 0}, shape);
+  return UncheckedSlice(std::move(rows), {0, 0}, shape);
 }
 
 absl::StatusOr<int64_t> BlockMover::Prepare(const Shape& batch,
                                             const Rect& rect, bool reading) {
   const Layout matrix =
-      LayoutInternals::At(tensor_, BroadcastIndex(batch, tensor_.shape()));
+      Indexed(tensor_, BroadcastIndex(batch, tensor_.shape()));
   const AddressMap& map = LayoutInternals::map(matrix);
   const int64_t origin = map.Offset(LayoutInternals::start(matrix));
   const int64_t shift = (origin - anchor_) * Bits(tensor_.type());
-  const bool moves_along = LayoutInternals::HasLinearBatches(tensor_) &&
-                           shift >= 0 && shift % 8 == 0;
+  const bool moves_along =
+      HasLinearBatches(tensor_) && shift >= 0 && shift % 8 == 0;
   if (program_ && rect == rect_ && (shift == 0 || moves_along))
     return shift / 8;
   const Shape shape = {rect.rows, rect.columns};
   if (!block_ || block_->shape() != shape) {
     NPUREF_ASSIGN_OR_RETURN(block_, BlockLayout(shape));
   }
-  const Layout window =
-      LayoutInternals::Window(matrix, {rect.row, rect.column}, shape);
+  const Layout window = UncheckedSlice(matrix, {rect.row, rect.column}, shape);
   NPUREF_ASSIGN_OR_RETURN(
       program_, reading ? Program::Make(window, *block_, cast_)
                         : Program::Make(*block_, window, cast_, /*pad=*/false));

@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "npuref/base/status.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 
@@ -46,7 +46,7 @@ absl::StatusOr<Layout> Contraction::MatricesLayout(DataType type) const {
   if (!has_groups) return Layout::Make(type, shape);
   NPUREF_ASSIGN_OR_RETURN(const Layout by_pixel,
                           Layout::Make(type, {shape[1], shape[0], shape[2]}));
-  return LayoutInternals::Permuted(by_pixel, {1, 0, 2});
+  return Permuted(by_pixel, {1, 0, 2});
 }
 
 absl::StatusOr<Layout> Contraction::OutputLayout(DataType type) const {
@@ -56,7 +56,7 @@ absl::StatusOr<Layout> Contraction::OutputLayout(DataType type) const {
   Shape inverse(pixels->axes.size(), 0);
   for (int i = 0; i < inverse.size(); ++i)
     inverse[static_cast<int>(pixels->axes[i])] = i;
-  return LayoutInternals::Permuted(channels_last, inverse);
+  return Permuted(channels_last, inverse);
 }
 
 Shape Contraction::PlaceOf(const Shape& coordinate) const {

@@ -11,7 +11,7 @@
 #include "npuref/base/text.h"
 #include "npuref/kernels/tile.h"
 #include "npuref/layout/layout.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 
 namespace npuref {
 namespace {
@@ -147,8 +147,8 @@ absl::StatusOr<Patches> Patches::Make(const ConvGeometry& geometry,
   if (inside != under) std::ranges::fill(pixels.bytes(), std::byte{0});
   if (ElementCount(inside.shape) > 0) {
     NPUREF_ASSIGN_OR_RETURN(TensorRef values, Window(input, inside));
-    values.layout = LayoutInternals::Permuted(
-        values.layout, ChannelsLastOrder(inside.shape.size()));
+    values.layout =
+        Permuted(values.layout, ChannelsLastOrder(inside.shape.size()));
     NPUREF_RETURN_IF_ERROR(
         pixels.Paste(values, WithChannelsLast(inside.Within(under).offset)));
   }

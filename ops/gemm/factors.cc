@@ -27,8 +27,8 @@ bool Factors::IsTransposed() const {
   const auto* matrices = std::get_if<TensorRef>(&source);
   if (matrices == nullptr) return false;
   const int last = matrices->layout.shape().size() - 1;
-  return LayoutInternals::axis(matrices->layout, last) <
-         LayoutInternals::axis(matrices->layout, last - 1);
+  return LayoutInternals::axes(matrices->layout)[last] <
+         LayoutInternals::axes(matrices->layout)[last - 1];
 }
 
 bool Factors::IsPadding(int64_t k) const {

@@ -11,7 +11,7 @@
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/kernels/cast.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/block_mover.h"
 #include "npuref/ops/gemm/tile_summer.h"
 
@@ -105,11 +105,10 @@ class TileWorker {
   // Where the output is rows of the sums' own type, points the summer at them.
   bool SumInPlace(const Shape& batch, const Rect& rect) {
     const Layout& out = job_.out;
-    const bool in_place = !uses_total_ && type_ == contraction_.sum_type &&
-                          out.type() == type_ &&
-                          contraction_.epilogue.ResultType(type_) == type_ &&
-                          LayoutInternals::HasPlainRows(out) &&
-                          rect.columns % GemmPanelWidth() == 0;
+    const bool in_place =
+        !uses_total_ && type_ == contraction_.sum_type && out.type() == type_ &&
+        contraction_.epilogue.ResultType(type_) == type_ && HasPlainRows(out) &&
+        rect.columns % GemmPanelWidth() == 0;
     Shape first = batch;
     first.push_back(rect.row);
     first.push_back(rect.column);

@@ -10,8 +10,8 @@
 
 #include "npuref/base/status.h"
 #include "npuref/kernels/widest.h"
-#include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/factors.h"
 #include "npuref/ops/gemm/product.h"
 
@@ -58,7 +58,7 @@ absl::StatusOr<FloatMatrix> FloatMatrix::Allocate(int64_t rows,
 TensorRef FloatMatrix::Columns(int64_t first, int64_t count) const {
   // Allocate has checked the shape.
   const Layout whole = *Layout::Make(DataType::kFloat32, {rows_, columns_});
-  return {.layout = LayoutInternals::Window(whole, {0, first}, {rows_, count}),
+  return {.layout = UncheckedSlice(whole, {0, first}, {rows_, count}),
           .bytes = memory_.bytes()};
 }
 

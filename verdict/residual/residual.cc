@@ -15,7 +15,7 @@
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/kernels/widest.h"
-#include "npuref/layout/layout_internals.h"
+#include "npuref/layout/views.h"
 #include "npuref/ops/gemm/block_mover.h"
 #include "npuref/verdict/residual/error_model.h"
 #include "npuref/verdict/residual/gain.h"
@@ -39,8 +39,7 @@ struct OutputMatrices {
     if (!contraction.pixels) return OutputMatrices{.ref = output};
     const DataType type = output.layout.type();
     const TensorRef channels_last = {
-        .layout =
-            LayoutInternals::Permuted(output.layout, contraction.pixels->axes),
+        .layout = Permuted(output.layout, contraction.pixels->axes),
         .bytes = output.bytes};
     NPUREF_ASSIGN_OR_RETURN(Tensor copy, ToPlain(channels_last, type, pool));
     NPUREF_ASSIGN_OR_RETURN(Layout layout, contraction.MatricesLayout(type));
