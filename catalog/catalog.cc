@@ -22,13 +22,14 @@ namespace npuref {
 
 std::span<const Operator* const> Catalog() {
   static const Operator* const kEntries[] = {
-      NPUREF_ENTRY(kMatMul),    NPUREF_ENTRY(kConv2D),
-      NPUREF_ENTRY(kTransData), NPUREF_ENTRY(kCast),
-      NPUREF_ENTRY(kAdd),       NPUREF_ENTRY(kRelu),
-      NPUREF_ENTRY(kLeakyRelu), NPUREF_ENTRY(kHcomAllReduce),
-      NPUREF_ENTRY(kAllReduce), NPUREF_ENTRY(kReduceScatter),
-      NPUREF_ENTRY(kAllGather), NPUREF_ENTRY(kAllToAll),
-      NPUREF_ENTRY(kBroadcast), NPUREF_ENTRY(kRedistribute),
+      NPUREF_ENTRY(kMatMul),       NPUREF_ENTRY(kConv2D),
+      NPUREF_ENTRY(kTransData),    NPUREF_ENTRY(kCast),
+      NPUREF_ENTRY(kAdd),          NPUREF_ENTRY(kRelu),
+      NPUREF_ENTRY(kLeakyRelu),    NPUREF_ENTRY(kHcomAllReduce),
+      NPUREF_ENTRY(kAllReduce),    NPUREF_ENTRY(kReduceScatter),
+      NPUREF_ENTRY(kAllGather),    NPUREF_ENTRY(kAllToAll),
+      NPUREF_ENTRY(kBroadcast),    NPUREF_ENTRY(kRedistribute),
+      NPUREF_ENTRY(kDynamicQuant),
   };
   return kEntries;
 }

@@ -37,6 +37,7 @@ npuref_test(
     )
     for name in [
         "conv2d_test",
+        "dynamic_quant_test",
         "matmul_test",
         "quantized_test",
         "sharding_test",
