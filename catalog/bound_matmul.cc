@@ -125,13 +125,13 @@ MatMulOptions BoundMatMul::OptionsWith(Inputs inputs) const {
 absl::StatusOr<MatMulGradient> BoundMatMul::Gradient(
     size_t port, Inputs inputs, const MatMulOptions& options,
     ThreadPool* pool) const {
-  const MatMulGradient gradient = {.plan = *plan_,
-                                   .options = options,
-                                   .a = *inputs[kA],
-                                   .b = *inputs[kB],
-                                   .dy = *inputs[kGrad],
-                                   .of_b = port == kDb,
-                                   .pool = pool};
+  MatMulGradient gradient = {.plan = *plan_,
+                             .options = options,
+                             .a = *inputs[kA],
+                             .b = *inputs[kB],
+                             .dy = *inputs[kGrad],
+                             .of_b = port == kDb,
+                             .pool = pool};
   NPUREF_RETURN_IF_ERROR(gradient.Check());
   return gradient;
 }

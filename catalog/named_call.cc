@@ -53,7 +53,7 @@ absl::StatusOr<JsonField> ParseOptionsOf(
     const Operator& op, std::string_view text,
     std::span<const std::string_view> other_keys) {
   NPUREF_ASSIGN_OR_RETURN(
-      const JsonField options,
+      JsonField options,
       Within("options", JsonField::Parse(text.empty() ? "{}" : text)));
   NPUREF_RETURN_IF_ERROR(op.CheckOptions(options, other_keys));
   return options;

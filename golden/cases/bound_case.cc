@@ -140,7 +140,7 @@ absl::Status BindOperator(const Case& spec, std::span<const Layout> inputs,
 
 absl::StatusOr<const Operator*> OperatorOf(const Case& spec) {
   if (IsOneOf(spec.op, kGraphCase)) return nullptr;
-  const absl::StatusOr<const Operator*> op = FindOperator(
+  absl::StatusOr<const Operator*> op = FindOperator(
       spec.op, [](const Operator& entry) { return entry.can_be_case; });
   if (op.ok()) return op;
   return spec.root["op"].Check(

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "npuref/selftest/oracle/formats.h"
 #include "npuref/tests/support/tensors.h"
 
 namespace npuref {
