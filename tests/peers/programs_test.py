@@ -57,14 +57,16 @@ def test_the_schema_has_just_the_keys_that_the_binary_takes(tmp_path):
     def keys(case):
         (tmp_path / "case.json").write_text(json.dumps(case))
         message = run(NPUREF, "golden", tmp_path / "case.json", tmp_path / "out", status=2).stderr
-        return set(re.search("the keys are (.*)", message)[1].split(", "))
+        listed = re.search(r"the (?:keys|options of \w+) are (.*)", message)
+        return set(listed[1].split(", "))
 
     x, wrong = {"name": "x", "dtype": "int8", "shape": [1]}, {"zzzzzzzzzzzz": 1}
     sharding = {"dev_matrix": [1], "tensor_map": [-1]}
     needs = {"Redistribute": {"from": sharding, "to": sharding}}
-    taken = {"dev_matrix"}
+    # These are used up before a case reaches its operator, so no message lists them.
+    taken = {"dev_matrix", "sweep", "as", "attrs"}
     for op in SCHEMA["$defs"]["case"]["properties"]["op"]["examples"]:
-        case = {"op": op, "devices": 1, "inputs": [x], "outputs": [{"name": "y"}]}
+        case = {"op": op, "inputs": [x], "outputs": [{"name": "y"}]}
         taken |= keys(wrong | case | needs.get(op, {}))
     assert taken == set(SCHEMA["$defs"]["case"]["properties"])
     assert keys({"op": "Cast", "inputs": [x | wrong]}) == set(
