@@ -27,6 +27,7 @@ npuref_layer(
         "//serialization/json",
         "//serialization/strategy",
         "//verdict",
+        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

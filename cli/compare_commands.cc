@@ -1,11 +1,11 @@
 // compare and check.
 
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "nlohmann/json.hpp"
@@ -16,13 +16,14 @@
 #include "npuref/cli/common_flags.h"
 #include "npuref/cli/option_flags.h"
 #include "npuref/diagnosis/report.h"
+#include "npuref/diagnosis/report_files.h"
 #include "npuref/golden/check_dump.h"
 #include "npuref/golden/compare.h"
+#include "npuref/golden/device_files.h"
 #include "npuref/golden/dump_folders.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/layout/storage.h"
 #include "npuref/serialization/io/mapped_file.h"
-#include "npuref/serialization/io/output_file.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
@@ -50,22 +51,26 @@ CompareOptions ReadVerdictOptions(Arguments& arguments) {
           .error_map = arguments.Has("--html")};
 }
 
+ReportFiles ReportFilesOf(const Arguments& arguments) {
+  return {.junit = arguments.Text("--junit"), .html = arguments.Text("--html")};
+}
+
+// Runs a command that judges. Unless it gets as far as a verdict, it leaves no
+// report file.
+template <absl::StatusOr<Report> (*kJudge)(Arguments&)>
+absl::StatusOr<Report> WithoutStaleReports(Arguments& arguments) {
+  absl::Cleanup remove = [files = ReportFilesOf(arguments)] {
+    files.RemoveEarlier();
+  };
+  absl::StatusOr<Report> report = kJudge(arguments);
+  if (report.ok()) std::move(remove).Cancel();
+  return report;
+}
+
 absl::StatusOr<Report> Verdicts(const Arguments& arguments,
                                 const std::vector<Comparison>& results,
                                 const std::string& preface = "") {
-  // Neither file appears unless both can.
-  OutputFile files[2];
-  const std::pair<const char*, std::string (*)(std::span<const Comparison>)>
-      forms[] = {{"--junit", JUnitReport}, {"--html", HtmlReport}};
-  for (const int i : {0, 1}) {
-    if (!arguments.Has(forms[i].first)) continue;
-    NPUREF_RETURN_IF_ERROR(files[i].Open(arguments.Text(forms[i].first)));
-    NPUREF_RETURN_IF_ERROR(files[i].Write(AsBytes(forms[i].second(results))));
-  }
-  for (const int i : {0, 1}) {
-    if (arguments.Has(forms[i].first))
-      NPUREF_RETURN_IF_ERROR(files[i].Commit());
-  }
+  NPUREF_RETURN_IF_ERROR(ReportFilesOf(arguments).Write(results));
   Report report(Json(), preface + TextReport(results), AllPassed(results));
   report.json = JsonReport(results);
   return report;
@@ -78,22 +83,6 @@ bool IsRaw(const std::string& path) {
 bool HoldsSeveral(const std::string& path) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   return file.ok() && file->arrays().size() > 1;
-}
-
-// Against one output of a golden folder. The file has it as it is stored.
-absl::StatusOr<Comparison> CompareOneOutput(const Arguments& arguments,
-                                            const CompareOptions& options) {
-  const std::string path = arguments.Text("ACTUAL");
-  SharedBytes actual;
-  if (IsRaw(path)) {
-    NPUREF_ASSIGN_OR_RETURN(actual, MapFile(path));
-  } else {
-    NPUREF_ASSIGN_OR_RETURN(const Array array, ReadArray(path));
-    actual = {array.view.bytes(), array.owner};
-  }
-  return Within(
-      path, CompareOutput(arguments.Text("GOLDEN"), arguments.Text("--output"),
-                          actual.bytes, options, arguments.pool));
 }
 
 absl::StatusOr<Comparison> CompareTensors(Arguments& arguments,
@@ -146,8 +135,10 @@ absl::StatusOr<Report> CompareAny(Arguments& arguments) {
                             CompareTensors(arguments, options));
     results[0].file = actual;
   } else if (one_output) {
-    NPUREF_ASSIGN_OR_RETURN(results.emplace_back(),
-                            CompareOneOutput(arguments, options));
+    NPUREF_ASSIGN_OR_RETURN(
+        results.emplace_back(),
+        CompareOutputFile(golden, arguments.Text("--output"), actual, options,
+                          arguments.pool));
   } else {
     NPUREF_ASSIGN_OR_RETURN(
         results, CompareFolders(golden, actual, options, arguments.pool));
@@ -193,7 +184,7 @@ std::vector<Command> CompareCommands() {
               "Which of a golden folder's outputs one file is, such as "
               "rank_3/y"}} +
            VerdictFlags() + HintFlags() + StorageFlags(),
-       CompareAny},
+       WithoutStaleReports<CompareAny>},
       {"check", "Compute an operator again from its dump, and judge its output",
        "MatMulV2.fc1.11.3.1700000000001237",
        Flags{{"DUMP", "", "An operator's dump", Flag::kRequired},
@@ -203,7 +194,7 @@ std::vector<Command> CompareCommands() {
            OptionFlags("transpose_a transpose_b strides dilations pads unit "
                        "precision") +
            CastFlags() + VerdictFlags(),
-       Check}};
+       WithoutStaleReports<Check>}};
 }
 
 }  // namespace npuref

@@ -17,6 +17,7 @@ npuref_layer(
         "//serialization/json",
         "//verdict",
         "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",

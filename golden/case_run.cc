@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -47,18 +48,15 @@ std::optional<Poison> PoisonOf(const Case& spec, const std::string& fallback) {
 }
 
 // A checksum of all that the golden's bytes depend on.
-absl::StatusOr<std::string> StampOf(const Case& spec,
-                                    const GoldenOptions& options,
-                                    const std::string& expected) {
+absl::StatusOr<std::string> StampOf(
+    const Case& spec, const GoldenOptions& options,
+    const std::map<std::string, std::string>& file_checksums,
+    const std::string& expected) {
   std::string all =
       absl::StrCat(kVersion, " ", CompactJsonText(spec.root.value()),
                    options.inputs_only, options.poison, " ", options.tree);
   for (const CaseTensor& input : spec.inputs) {
-    if (input.file.empty()) continue;
-    const absl::StatusOr<Array> array = spec.FileOf(input);
-    NPUREF_RETURN_IF_ERROR(input.field.Check(array.status()));
-    absl::StrAppend(&all, Name(array->view.type), ToString(array->view.shape),
-                    Checksum(array->view.bytes()));
+    if (!input.file.empty()) all += file_checksums.at(input.name);
   }
   for (const CaseTensor& output : spec.outputs) {
     if (expected.empty()) break;
@@ -99,6 +97,8 @@ struct CheckedCase {
   std::optional<Poison> poison;
   // The folder of the user's outputs.
   std::string expected;
+  // Of the inputs that come from files, by their names.
+  std::map<std::string, std::string> file_checksums;
   std::string stamp;
 };
 
@@ -132,8 +132,14 @@ absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
   checked.expected = options.expected;
   if (run.file.is_suite && !options.expected.empty())
     checked.expected += "/" + text.name;
-  NPUREF_ASSIGN_OR_RETURN(checked.stamp,
-                          StampOf(spec, options, checked.expected));
+  for (const CaseTensor& input : spec.inputs) {
+    if (input.file.empty()) continue;
+    NPUREF_ASSIGN_OR_RETURN(checked.file_checksums[input.name],
+                            spec.FileChecksumOf(input));
+  }
+  NPUREF_ASSIGN_OR_RETURN(
+      checked.stamp,
+      StampOf(spec, options, checked.file_checksums, checked.expected));
   NPUREF_RETURN_IF_ERROR(spec.root.status());
   return checked;
 }
@@ -156,8 +162,10 @@ Json HeaderOf(const CaseRun& run, const CheckedCase& checked, bool partial) {
   const auto needs_its_file = [&](const CaseTensor& input) {
     return (partial || input.rank_storage) && !input.file.empty();
   };
-  if (std::ranges::any_of(spec.inputs, needs_its_file))
+  if (std::ranges::any_of(spec.inputs, needs_its_file)) {
     header["case_path"] = std::filesystem::absolute(run.path);
+    header["input_files"] = checked.file_checksums;
+  }
   return header;
 }
 

@@ -4,15 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_join.h"
 #include "npuref/base/status.h"
 #include "npuref/golden/compare_tensor.h"
+#include "npuref/golden/device_files.h"
 #include "npuref/golden/dump_folders.h"
 #include "npuref/golden/golden_judge.h"
 #include "npuref/golden/manifest.h"
@@ -26,7 +26,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Where a device's file for a result of the golden is, if it is there.
-using Finder = absl::FunctionRef<std::optional<std::string>(const GoldenName&)>;
+using Finder = absl::FunctionRef<absl::StatusOr<std::optional<std::string>>(
+    const GoldenName&)>;
 
 absl::Status CompareGolden(const std::string& golden, const std::string& actual,
                            Finder find, const CompareOptions& options,
@@ -42,23 +43,16 @@ absl::Status CompareGolden(const std::string& golden, const std::string& actual,
     if (!file.name.IsResult()) continue;
     if (file.checksum.empty())
       return Invalid(golden, ": it has no golden for ", file.name.File());
-    std::optional<std::string> path = find(file.name);
-    // In the samples' tree, the device writes beside the golden.
-    if (std::error_code ignored;
-        path && !file.name.stem.empty() &&
-        fs::equivalent(*path, fs::path(golden) / file.name.File(), ignored))
-      path.reset();
+    NPUREF_ASSIGN_OR_RETURN(const std::optional<std::string> path,
+                            find(file.name));
     if (!path) {
       if (file.name.role == Role::kPartial ||
           by_rank == file.name.folder.empty())
         continue;
-      return absl::NotFoundError(absl::StrCat(
-          actual, ": it has no ",
-          absl::StrReplaceAll(
-              file.name.File(),
-              {{"/golden", file.name.stem.empty() ? "/golden" : "/output"}}),
-          ", which should be ", file.layout.byte_size(), " bytes of ",
-          file.layout.ToString()));
+      return absl::NotFoundError(
+          absl::StrCat(actual, ": it has no ", DeviceFileName(file.name),
+                       ", which should be ", file.layout.byte_size(),
+                       " bytes of ", file.layout.ToString()));
     }
     NPUREF_ASSIGN_OR_RETURN(const SharedBytes got, MapFile(*path));
     Prefault(got.bytes);
@@ -66,10 +60,17 @@ absl::Status CompareGolden(const std::string& golden, const std::string& actual,
                             Within(*path, judge.Compare(file, got.bytes)));
     results.push_back(std::move(result));
   }
-  return results.empty()
-             ? absl::NotFoundError(absl::StrCat(
-                   actual, ": it has none of the outputs of ", golden))
-             : absl::OkStatus();
+  if (results.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat(actual, ": it has none of the outputs of ", golden));
+  }
+  NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> unjudged,
+                          FoldersWithoutGolden(judge.manifest(), actual));
+  if (!unjudged.empty()) {
+    results.back().warnings.push_back(absl::StrCat(
+        "not judged, for want of a golden: ", absl::StrJoin(unjudged, ", ")));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Comparison>> CompareSuite(
@@ -85,9 +86,9 @@ absl::StatusOr<std::vector<Comparison>> CompareSuite(
         const bool msopst =
             !entry.results.empty() &&
             (!IsFolder(own) || IsFolder(fs::path(actual) / "result_files"));
-        const auto find =
-            [&](const GoldenName& name) -> std::optional<std::string> {
-          if (!msopst) return name.FindIn(own);
+        const auto find = [&](const GoldenName& name)
+            -> absl::StatusOr<std::optional<std::string>> {
+          if (!msopst) return FindDeviceFile(name, own);
           for (const char* subfolder : {"result_files", ""}) {
             const auto file = entry.results.find(name.name);
             if (file == entry.results.end()) break;
@@ -140,8 +141,8 @@ absl::StatusOr<std::vector<Comparison>> CompareFolders(
   } else if (IsGoldenFolder(golden)) {
     NPUREF_RETURN_IF_ERROR(CompareGolden(
         golden, actual,
-        [&](const GoldenName& name) { return name.FindIn(actual); }, options,
-        pool, results));
+        [&](const GoldenName& name) { return FindDeviceFile(name, actual); },
+        options, pool, results));
   } else {
     return CompareDumpFolders(golden, actual, options, pool);
   }

@@ -1,11 +1,14 @@
 #include "npuref/golden/dump_folders.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "npuref/base/data_type.h"
+#include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/dumps/dump_run.h"
@@ -16,6 +19,26 @@
 
 namespace npuref {
 namespace {
+
+// A value that wraps or is rounded on its way to an integer type could equal a
+// wrong one of the device's.
+absl::Status CheckCastIsExact(const TensorRef& golden, const TensorRef& cast,
+                              ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(const Tensor before,
+                          ToPlain(golden, DataType::kFloat64, pool));
+  NPUREF_ASSIGN_OR_RETURN(const Tensor after,
+                          ToPlain(cast, DataType::kFloat64, pool));
+  const Shape& shape = golden.layout.shape();
+  const auto* wanted = reinterpret_cast<const double*>(before.bytes().data());
+  const auto* kept = reinterpret_cast<const double*>(after.bytes().data());
+  const int64_t count = ElementCount(shape);
+  const int64_t index =
+      std::mismatch(wanted, wanted + count, kept).first - wanted;
+  if (index == count) return absl::OkStatus();
+  return Invalid("it is ", Name(cast.layout.type()),
+                 ", which cannot hold the golden's ", wanted[index], " at ",
+                 ToString(Unravel(index, shape)));
+}
 
 // The comparison may be blind.
 absl::StatusOr<Comparison> CompareConverted(const TensorRef& golden,
@@ -38,6 +61,9 @@ absl::StatusOr<Comparison> CompareConverted(const TensorRef& golden,
     return CompareOneOfMany(golden, actual.bytes, options, pool);
   NPUREF_ASSIGN_OR_RETURN(const Tensor stored,
                           Tensor::Copy(golden, got, {}, pool));
+  if (want.type() != got.type() &&
+      (IsInteger(got.type()) || got.type() == DataType::kBool))
+    NPUREF_RETURN_IF_ERROR(CheckCastIsExact(golden, stored.ref(), pool));
   NPUREF_ASSIGN_OR_RETURN(
       Comparison result,
       CompareOneOfMany(stored.ref(), actual.bytes, options, pool));

@@ -77,10 +77,26 @@ absl::Status GoldenJudge::ReadCase() {
   return absl::OkStatus();
 }
 
+absl::StatusOr<SharedTensor> GoldenJudge::MakeInputAgain(
+    const CaseTensor& input) {
+  const JsonField recorded = manifest_.root["input_files"];
+  if (!input.file.empty() && !recorded) has_unchecked_input_ = true;
+  if (!input.file.empty() && recorded) {
+    NPUREF_ASSIGN_OR_RETURN(const std::string checksum,
+                            spec_->FileChecksumOf(input));
+    if (recorded[input.name].Text() != checksum) {
+      return Invalid(
+          manifest_.folder, ": ", input.file,
+          " has changed since this golden was written: write it again");
+    }
+  }
+  return spec_->Input(input, pool_);
+}
+
 absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
   if (loaded_ >= wanted) return absl::OkStatus();
   const auto load = [&](const CaseTensor& input, const GoldenFile* stored) {
-    if (stored == nullptr) return spec_->Input(input, pool_);
+    if (stored == nullptr) return MakeInputAgain(input);
     return wanted == Inputs::kVerified ? manifest_.Load(*stored)
                                        : manifest_.Map(*stored);
   };
@@ -196,6 +212,11 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
       Comparison result,
       JudgeAndDiagnose(expectation, actual, ranks, options_.metrics,
                        options_.error_map, pool_));
+  if (has_unchecked_input_ && !passes_anyway) {
+    result.warnings.emplace_back(
+        "the verdict rests on input files of which this golden has no "
+        "checksum: write it again");
+  }
   if (!result.passed && !stated && known == nullptr) {
     if (std::optional<std::string> warning = WarnOfExactFallback(file))
       result.warnings.push_back(*std::move(warning));

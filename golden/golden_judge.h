@@ -66,6 +66,8 @@ class GoldenJudge {
         pool_(pool) {}
 
   absl::Status ReadCase();
+  // Makes an input that the folder lacks. Fails if its file has changed since.
+  absl::StatusOr<SharedTensor> MakeInputAgain(const CaseTensor& input);
   absl::Status LoadInputs(Inputs wanted);
   absl::StatusOr<std::optional<Derivation>> Derive(const GoldenFile& file,
                                                    const TensorRef& golden,
@@ -86,6 +88,8 @@ class GoldenJudge {
   bool external_ = false;
   // For such goldens, the case as one of our operators would have it.
   std::optional<Case> spec_;
+  // Whether an input's file was read, of which the manifest has no checksum.
+  bool has_unchecked_input_ = false;
   Inputs loaded_ = Inputs::kNone;
   std::vector<SharedTensor> inputs_;
   // Once the inputs are there.

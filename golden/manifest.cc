@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
@@ -67,24 +66,6 @@ std::string GoldenName::File() const {
   return absl::StrCat(
       folder, folder.empty() ? "" : "/", IsResult() ? "output/" : "input/",
       stem.empty() ? name : stem, kEndings[static_cast<int>(role)]);
-}
-
-std::optional<std::string> GoldenName::FindIn(const std::string& root) const {
-  // The Ascend C samples call the device's counterpart of golden.bin
-  // output.bin.
-  const std::string stems[] = {
-      absl::StrReplaceAll(stem, {{"golden", "output"}}), "", stem};
-  for (const std::string& candidate : stems) {
-    const std::filesystem::path full =
-        std::filesystem::path(root) /
-        GoldenName{name, role, folder, candidate}.File();
-    for (const auto& path :
-         {full, full.parent_path().parent_path() / full.filename()}) {
-      if (std::error_code ignored; std::filesystem::exists(path, ignored))
-        return path;
-    }
-  }
-  return std::nullopt;
 }
 
 bool IsGoldenFolder(const std::string& path) {

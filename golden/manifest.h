@@ -33,9 +33,6 @@ struct GoldenName {
   bool IsResult() const {
     return role == Role::kOutput || role == Role::kPartial;
   }
-  // A device's file of that name in `root`, with or without "output/", if there
-  // is one.
-  std::optional<std::string> FindIn(const std::string& root) const;
 
   std::string name;
   Role role = Role::kInput;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "npuref/base/status.h"
+#include "npuref/golden/device_files.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/ops/gemm/unit.h"
 
@@ -63,7 +64,8 @@ absl::StatusOr<std::vector<Capture>> ReadProbes(const std::string& folder) {
     return Invalid(folder, ": `npuref probe` did not write this folder");
   std::map<std::string, Tensors> probes;
   for (const GoldenFile& file : manifest.files) {
-    const std::optional<std::string> path = file.name.FindIn(folder);
+    NPUREF_ASSIGN_OR_RETURN(const std::optional<std::string> path,
+                            FindDeviceFile(file.name, folder));
     if (!path) {
       return absl::NotFoundError(
           absl::StrCat(folder, ": it has no ", file.name.File(),

@@ -70,6 +70,8 @@ struct Case {
 
   // Maps the values of an input that has a file, without laying them out.
   absl::StatusOr<Array> FileOf(const CaseTensor& input) const;
+  // Of that file's type, shape and values.
+  absl::StatusOr<std::string> FileChecksumOf(const CaseTensor& input) const;
   // The layout that Input gives. It reads no values.
   absl::StatusOr<Layout> LayoutOf(const CaseTensor& input) const;
 

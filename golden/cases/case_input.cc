@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -13,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
@@ -30,6 +32,7 @@
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/layout/views.h"
+#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
@@ -66,9 +69,29 @@ absl::StatusOr<Layout> StatedOrFiledLayout(const Case& spec,
                       input.shape.value_or(array.shape), input.storage);
 }
 
-void Flatten(const JsonField& field, std::vector<JsonField>& leaves) {
-  if (!field.IsList()) return leaves.push_back(field);
-  for (const JsonField& item : field.Items()) Flatten(item, leaves);
+// Adds the numbers of lists that are nested as `shape` is, from `axis` on.
+void Flatten(const JsonField& field, const Shape& shape, int axis,
+             std::vector<JsonField>& leaves) {
+  if (axis == shape.size() && !field.IsList()) return leaves.push_back(field);
+  if (axis == shape.size() || !field.IsList() ||
+      std::ssize(field.value()) != shape[axis]) {
+    field.Fail(absl::StrCat("values must be one flat list, or be nested as ",
+                            ToString(shape)));
+    return;
+  }
+  for (const JsonField& item : field.Items())
+    Flatten(item, shape, axis + 1, leaves);
+}
+
+// The extents of nested lists, going by the first item of each.
+Shape NestingOf(const Json& values) {
+  Shape shape;
+  for (const Json* list = &values; list->is_array() && shape.size() < kMaxRank;
+       list = &list->front()) {
+    shape.push_back(std::ssize(*list));
+    if (list->empty()) break;
+  }
+  return shape;
 }
 
 double RealOf(const JsonField& field) {
@@ -80,10 +103,30 @@ double RealOf(const JsonField& field) {
   return number;
 }
 
+// Fails unless a listed value, on its way through float64, rounds to a number
+// of that integer type.
+void CheckIntegerFits(const JsonField& leaf, DataType type) {
+  const double value = std::nearbyint(RealOf(leaf));
+  const bool is_signed = Info(type).kind == TypeKind::kSigned;
+  const double end = std::ldexp(1, Bits(type) - (is_signed ? 1 : 0));
+  const bool fits = value >= (is_signed ? -end : 0) && value < end;
+  if (!fits) {
+    leaf.Fail(absl::StrCat(Name(type), " cannot hold ",
+                           CompactJsonText(leaf.value())));
+  } else if (leaf.value().is_number_integer() && std::fabs(value) >= 0x1p53) {
+    leaf.Fail(
+        "so large a number is kept exactly only in a list of integers alone");
+  }
+}
+
 // As float64, but for 64-bit integers, which that would round.
 Array ListedValues(const CaseTensor& input) {
   std::vector<JsonField> leaves;
-  Flatten(input.field["values"], leaves);
+  // Values in the stored order need only be nested evenly.
+  const JsonField values = input.field["values"];
+  const Shape nesting = NestingOf(values.value());
+  const bool follows_shape = nesting.size() > 1 && input.shape && !input.stored;
+  Flatten(values, follows_shape ? *input.shape : nesting, 0, leaves);
   const bool exact = std::ranges::all_of(leaves, [&](const JsonField& leaf) {
     const Json& value = leaf.value();
     if (input.type == DataType::kUint64) return value.is_number_unsigned();
@@ -92,6 +135,8 @@ Array ListedValues(const CaseTensor& input) {
   });
   const auto words = std::make_shared<std::vector<uint64_t>>();
   for (const JsonField& leaf : leaves) {
+    if (!exact && input.type && IsInteger(*input.type))
+      CheckIntegerFits(leaf, *input.type);
     words->push_back(exact ? leaf.value().get<uint64_t>()
                            : std::bit_cast<uint64_t>(RealOf(leaf)));
   }
@@ -107,6 +152,7 @@ absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
   Array array;
   if (input.file.empty()) {
     array = ListedValues(input);
+    NPUREF_RETURN_IF_ERROR(input.field.status());
   } else {
     NPUREF_ASSIGN_OR_RETURN(array, spec.FileOf(input));
   }
@@ -175,6 +221,14 @@ absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
   absl::StatusOr<Tensor> tensor = MakeInput(*this, input, nullptr, pool);
   NPUREF_RETURN_IF_ERROR(input.field.Check(tensor.status()));
   return SharedTensor::Of(*std::move(tensor));
+}
+
+absl::StatusOr<std::string> Case::FileChecksumOf(
+    const CaseTensor& input) const {
+  const absl::StatusOr<Array> array = FileOf(input);
+  NPUREF_RETURN_IF_ERROR(input.field.Check(array.status()));
+  return absl::StrCat(Name(array->view.type), ToString(array->view.shape),
+                      Checksum(array->view.bytes()));
 }
 
 absl::StatusOr<Layout> Case::LayoutOf(const CaseTensor& input) const {

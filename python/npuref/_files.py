@@ -12,14 +12,25 @@ from npuref._memory import Array
 from npuref._tensor import Operand, c_named, to_array, wrap
 
 
-def load(path: FilePath, *, dtype: DTypeLike = None, shape: Sequence[int] | None = None) -> Array:
-    """Maps "FILE" or "FILE:NAME" as a read-only array, as it is stored.
+def load(
+    path: FilePath,
+    *,
+    dtype: DTypeLike = None,
+    shape: Sequence[int] | None = None,
+    mmap: bool = False,
+) -> Array:
+    """Reads "FILE" or "FILE:NAME" as a read-only array, as it is stored.
 
-    A .bin file needs `dtype` and `shape`.
+    A .bin file needs `dtype` and `shape`. With `mmap`, the file is mapped and not copied. It must
+    then stay as it is while the array lives: if it shrinks, reading the array kills the process.
     """
     options = c_options({"dtype": optional_type_name(dtype), "shape": shape})
     tensor = Handle(lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(path), options)
-    return to_array(tensor, read_only=True)
+    array = to_array(tensor, read_only=True)
+    if not mmap and not array.flags.owndata:
+        array = array.copy()
+        array.flags.writeable = False
+    return array
 
 
 def save(path: FilePath, arrays: Operand | Mapping[str, Operand]) -> None:

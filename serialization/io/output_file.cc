@@ -53,6 +53,12 @@ std::string TemporaryBeside(const std::string& path) {
 
 std::string HandleOf(int file) { return absl::StrCat("/proc/self/fd/", file); }
 
+// A file that replaces another keeps its permissions.
+void TakeModeOf(const std::string& path, int file) {
+  struct stat old = {};
+  if (stat(path.c_str(), &old) == 0) fchmod(file, old.st_mode & 0777);
+}
+
 absl::Status CheckReplaceable(const std::string& path) {
   struct stat info = {};
   if (stat(path.c_str(), &info) != 0 || S_ISREG(info.st_mode))
@@ -87,8 +93,7 @@ absl::Status OutputFile::Open(const std::string& path) {
     if (file_ < 0) return Failure();
     temporary_ = name;
   }
-  struct stat old = {};
-  if (stat(target_.c_str(), &old) == 0) fchmod(file_, old.st_mode & 0777);
+  TakeModeOf(target_, file_);
   return absl::OkStatus();
 }
 
@@ -193,6 +198,7 @@ absl::Status OutputFolder::Start(const std::string& name, OutputFile& file) {
   file.file_ =
       open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   if (file.file_ < 0) return file.Failure();
+  TakeModeOf(file.path_, file.file_);
   names_.push_back(name);
   return absl::OkStatus();
 }

@@ -85,6 +85,16 @@ def test_operators_name_what_is_wrong():
         npuref.matmul(small((1 << 23, 0)), small((0, 1 << 23)))
 
 
+def test_a_loaded_array_outlives_its_file_unless_it_is_mapped(tmp_path):
+    path = tmp_path / "x.npy"
+    np.save(path, np.ones(1 << 16, np.float32))
+    own, mapped = npuref.load(path), npuref.load(path, mmap=True)
+    np.load(path, mmap_mode="r+")[:] = 2
+    assert (mapped == 2).all()
+    np.save(path, np.zeros(4))
+    assert (own == 1).all() and not own.flags.writeable
+
+
 def test_files(tmp_path):
     arrays = {"w": small((3, 5), ml_dtypes.bfloat16).T, "b": small(5, np.int8)}
     npuref.save(tmp_path / "m.safetensors", arrays)
