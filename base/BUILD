@@ -18,6 +18,7 @@ npuref_library(
     name = "base",
     srcs = [
         "buffer.cc",
+        "job.cc",
         "share.cc",
         "status.cc",
         "table.cc",
@@ -26,6 +27,7 @@ npuref_library(
     ],
     hdrs = [
         "buffer.h",
+        "job.h",
         "out_of_memory.h",
         "progress.h",
         "share.h",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -11,6 +12,8 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "npuref/base/job.h"
 
 namespace npuref {
 namespace {
@@ -51,7 +54,12 @@ class ThreadPool::Workers {
     wake_.notify_all();
     Work(0, lock);
     worker_limit_ = 0;
-    done_.wait(lock, [&] { return running_ == 0; });
+    const auto all_done = [&] { return running_ == 0; };
+    while (!done_.wait_for(lock, std::chrono::milliseconds(50), all_done)) {
+      lock.unlock();
+      PollStopCheck();
+      lock.lock();
+    }
     work_ = nullptr;
     if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
   }
@@ -112,12 +120,18 @@ ThreadPool::~ThreadPool() = default;
 void ParallelFor(ThreadPool* pool, int64_t tasks,
                  absl::FunctionRef<void(int64_t, int)> run) {
   std::atomic<int64_t> next = 0;
+  Job* const job = Job::Current();
   const auto work = [&](int worker) {
-    for (int64_t task = next++; task < tasks; task = next++) run(task, worker);
+    const Job::Membership membership(job);
+    for (int64_t task = next++; task < tasks; task = next++) {
+      LeaveIfStopped();
+      run(task, worker);
+    }
   };
   const int64_t workers = std::min<int64_t>(tasks, ThreadCount(pool));
   if (workers <= 1) return work(0);
   pool->workers_->Run(static_cast<int>(workers), work);
+  LeaveIfStopped();
 }
 
 absl::Status TryParallelFor(ThreadPool* pool, int64_t tasks,

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "nlohmann/json.hpp"
+#include "npuref/base/job.h"
 #include "npuref/base/out_of_memory.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
@@ -36,6 +37,8 @@ npuref_status CodeOf(const absl::Status& status) {
       return NPUREF_DAMAGED_FILE;
     case absl::StatusCode::kResourceExhausted:
       return NPUREF_EXHAUSTED;
+    case absl::StatusCode::kCancelled:
+      return NPUREF_STOPPED;
     case absl::StatusCode::kInternal:
       return NPUREF_INTERNAL_ERROR;
     default:
@@ -53,7 +56,7 @@ npuref_status Guarded(
       if (pointer == nullptr)
         return Fail(NPUREF_INVALID_ARGUMENT, absl::StrCat(name, " is null"));
     }
-    const absl::Status status = body();
+    const absl::Status status = Job::Run(body);
     if (status.ok()) return NPUREF_OK;
     return Fail(CodeOf(status), status.message(), IsOutOfMemory(status));
   } catch (const std::bad_alloc&) {
@@ -114,6 +117,7 @@ absl::StatusOr<std::map<std::string, TensorRef>> ByName(
 }
 
 npuref_tensor* NewTensor(SharedTensor shared) {
+  LeaveIfStopped();
   std::string description = JsonText(ToJson(shared.ref.layout));
   return new npuref_tensor{std::move(shared), std::move(description)};
 }
@@ -125,6 +129,8 @@ int npuref_abi_version() { return NPUREF_ABI_VERSION; }
 const char* npuref_version() { return npuref::kVersion.data(); }
 
 const char* npuref_last_error() { return npuref::capi::last_error; }
+
+void npuref_set_stop_check(int (*check)(void)) { npuref::SetStopCheck(check); }
 
 int npuref_last_error_is_memory(void) {
   return npuref::capi::last_error_is_memory ? 1 : 0;

@@ -28,7 +28,9 @@ typedef enum npuref_status {
   NPUREF_EXHAUSTED = 4,
   /* Any other refusal of the operating system. */
   NPUREF_SYSTEM_ERROR = 5,
-  NPUREF_INTERNAL_ERROR = 6
+  NPUREF_INTERNAL_ERROR = 6,
+  /* By the check of npuref_set_stop_check. */
+  NPUREF_STOPPED = 7
 } npuref_status;
 
 int npuref_abi_version(void);
@@ -39,6 +41,14 @@ const char* npuref_last_error(void);
 /* Whether that failure was for want of memory, and not of disk space or a
  * quota. */
 int npuref_last_error_is_memory(void);
+
+/* The warnings of this thread's last npuref_run, one a line; usually empty. */
+const char* npuref_last_warnings(void);
+
+/* From now on, a long call on this thread calls `check` there, about ten times
+ * a second. If that gives anything but 0, the call leaves no output and fails
+ * with NPUREF_STOPPED. NULL ends this. */
+void npuref_set_stop_check(int (*check)(void));
 
 /* A change of storage format, and perhaps of type. Make it once, run it often.
  */
@@ -72,7 +82,8 @@ npuref_status npuref_tensor_wrap(const char* dtype, const int64_t* shape,
                                  size_t rank, const char* format,
                                  const char* options, const void* data,
                                  size_t bytes, npuref_tensor** tensor);
-/* Maps "FILE" or "FILE:NAME". Its data must not be written to. */
+/* Maps "FILE" or "FILE:NAME", or with the option "copy" reads it. Its data must
+ * not be written to. */
 npuref_status npuref_tensor_read(const char* path, const char* options,
                                  npuref_tensor** tensor);
 /* Writes the stored arrays to a file of the kind that its extension names,

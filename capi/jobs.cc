@@ -1,5 +1,6 @@
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/capi/boundary.h"
 #include "npuref/cli/command_line.h"
@@ -37,6 +38,7 @@ absl::Status Judge(Comparer compare, const void* actual, size_t size,
 }  // namespace
 
 npuref_report* NewReport(const Comparison& result) {
+  LeaveIfStopped();
   Report report(Json(), TextReport({&result, 1}), result.passed);
   report.json = JsonReport({&result, 1});
   return new npuref_report{.report = std::move(report),

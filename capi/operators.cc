@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
 #include "npuref/capi/boundary.h"
@@ -15,6 +16,8 @@
 
 namespace npuref::capi {
 namespace {
+
+thread_local std::string last_warnings;
 
 const char* TextOrEmpty(const char* text) {
   return text == nullptr ? "" : text;
@@ -26,8 +29,11 @@ absl::Status Run(const char* op, const npuref_named_tensor* inputs,
   NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
   NPUREF_ASSIGN_OR_RETURN(const auto named, ByName(inputs, count));
   ThreadPool pool(threads);
-  NPUREF_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
-                          CallOperator(op, named, TextOrEmpty(options), &pool));
+  Warnings warnings;
+  NPUREF_ASSIGN_OR_RETURN(
+      std::vector<Tensor> outputs,
+      CallOperator(op, named, TextOrEmpty(options), &pool, &warnings));
+  last_warnings = absl::StrJoin(warnings, "\n");
   if (outputs.size() > room)
     return Invalid(op, " gives ", outputs.size(),
                    " results, but there is room for ", room);
@@ -77,6 +83,8 @@ npuref_status npuref_run(const char* op, const npuref_named_tensor* inputs,
         return capi::Run(op, inputs, count, options, threads, results, room);
       });
 }
+
+const char* npuref_last_warnings(void) { return capi::last_warnings.c_str(); }
 
 npuref_status npuref_matmul(const npuref_named_tensor* inputs, size_t count,
                             const char* options, int threads,

@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <memory>
+
+#include "npuref/base/buffer.h"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
@@ -22,13 +27,30 @@ absl::StatusOr<Layout> MakeLayout(const char* dtype, const int64_t* shape,
 absl::StatusOr<SharedTensor> Read(const char* path, const char* text) {
   NPUREF_ASSIGN_OR_RETURN(
       const JsonField options,
-      ParseOptions(text, FormatOptionKeys({"dtype", "shape", "format"})));
+      ParseOptions(text,
+                   FormatOptionKeys({"dtype", "shape", "format", "copy"})));
   ArrayHints hints;
   if (const JsonField type = options["dtype"]) hints.type = type.Type();
   if (const JsonField shape = options["shape"]) hints.shape = shape.List();
   const Storage storage = ReadStorage(options);
+  bool copy = false;
+  options["copy"].Read(copy);
   NPUREF_RETURN_IF_ERROR(options.status());
-  return ReadTensor(path, hints, storage);
+  NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor,
+                          ReadTensor(path, hints, storage));
+  if (!copy) return tensor;
+  const Bytes bytes = tensor.ref.bytes;
+  NPUREF_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::ssize(bytes)));
+  constexpr size_t kPiece = 32 << 20;
+  for (size_t done = 0; done < bytes.size(); done += kPiece) {
+    LeaveIfStopped();
+    std::copy_n(&bytes[done], std::min(kPiece, bytes.size() - done),
+                buffer.data() + done);
+  }
+  const auto owner = std::make_shared<const Buffer>(std::move(buffer));
+  return SharedTensor{
+      .ref = {.layout = tensor.ref.layout, .bytes = owner->bytes()},
+      .owner = owner};
 }
 
 absl::Status Write(const char* path,

@@ -14,6 +14,7 @@ npuref_layer(
         "//ops/gemm",
         "//serialization",
         "//serialization/json",
+        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -1,5 +1,6 @@
 #include "npuref/catalog/bound_matmul.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "nlohmann/json.hpp"
@@ -112,8 +113,34 @@ absl::StatusOr<std::unique_ptr<Problem>> BoundMatMul::Bind(const Call& call) {
                                           port == kDa ? shapes.a : shapes.b));
     outputs.push_back(std::move(gradient));
   }
-  return std::make_unique<BoundMatMul>(std::move(outputs), std::move(options),
-                                       shapes, std::move(plan));
+  auto problem = std::make_unique<BoundMatMul>(
+      std::move(outputs), std::move(options), shapes, std::move(plan));
+  problem->WarnOfIdleOptions(call);
+  return problem;
+}
+
+void BoundMatMul::WarnOfIdleOptions(const Call& call) {
+  const bool cuts_k = plan_ && plan_->k_cut > 1;
+  const bool reduces = cuts_k || (has_backward() && plan_->devices() > 1);
+  if (!cuts_k)
+    WarnIfStated(call.options, "reduce_scatter", "no strategy cuts K");
+  for (const std::string_view key : {"reduce_dtype", "reduce_order"}) {
+    if (!reduces)
+      WarnIfStated(call.options, key, "no strategy cuts K over ranks");
+  }
+  const DataType type = call.inputs[kA]->type();
+  const bool narrows =
+      !options_.precision.empty() ||
+      (type == DataType::kFloat32 && IsOneOf(options_.unit, "h100"));
+  if (!narrows)
+    WarnIfStated(call.options, "precision_round", "there is no precision");
+  const auto keeps_the_sums = [&](const Layout& output) {
+    return output.type() == SumTypeOf(type);
+  };
+  if (options_.out_cast.rounding != Rounding::kRint &&
+      !IsOneOf(options_.unit, "exact") &&
+      std::ranges::all_of(outputs(), keeps_the_sums))
+    WarnIfStated(call.options, "round", "the output has the type of the sums");
 }
 
 MatMulOptions BoundMatMul::OptionsWith(Inputs inputs) const {

@@ -67,6 +67,8 @@ class BoundMatMul : public Problem {
 
  private:
   bool has_backward() const { return outputs().size() > 1; }
+  void WarnOfIdleOptions(const Call& call);
+
   // With the bias and the scales.
   MatMulOptions OptionsWith(Inputs inputs) const;
   // `options` must outlive it.

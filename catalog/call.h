@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "npuref/base/progress.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/tensor.h"
 
@@ -20,10 +21,12 @@ namespace npuref {
 // output, or is a list with an entry or a null for each.
 //
 // Gives the outputs in the operator's order. Fails with InvalidArgument on an
-// unknown operator, input or option, and lists those that there are.
+// unknown operator, input or option, and lists those that there are. `warnings`
+// gets a line for each option that cannot act.
 absl::StatusOr<std::vector<Tensor>> CallOperator(
     std::string_view op, const std::map<std::string, TensorRef>& inputs,
-    std::string_view options = "", ThreadPool* pool = nullptr);
+    std::string_view options = "", ThreadPool* pool = nullptr,
+    Warnings* warnings = nullptr);
 
 }  // namespace npuref
 

@@ -65,7 +65,7 @@ absl::StatusOr<const Operator*> OperatorNamed(std::string_view name) {
 
 absl::StatusOr<std::vector<Tensor>> CallOperator(
     std::string_view op, const std::map<std::string, TensorRef>& inputs,
-    std::string_view options, ThreadPool* pool) {
+    std::string_view options, ThreadPool* pool, Warnings* warnings) {
   constexpr std::string_view kOutputKeys[] = {"out_dtype", "out_format"};
   NPUREF_ASSIGN_OR_RETURN(const Operator* entry, OperatorNamed(op));
   NPUREF_ASSIGN_OR_RETURN(const JsonField json,
@@ -73,6 +73,7 @@ absl::StatusOr<std::vector<Tensor>> CallOperator(
   NPUREF_ASSIGN_OR_RETURN(
       const NamedCall call,
       NamedCall::Bind(*entry, inputs, json, ReadWishes(json)));
+  if (warnings != nullptr) *warnings = call.problem->warnings();
   return call.problem->Run(call.inputs, pool);
 }
 

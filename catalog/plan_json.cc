@@ -1,6 +1,10 @@
 #include "npuref/catalog/plan_json.h"
 
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/job.h"
 
 namespace npuref {
 
@@ -40,9 +44,11 @@ Json ToJson(const StrategyCost& cost) {
 
 Json ToJson(const Redistribution& redistribution, DataType type) {
   Json transfers = Json::array();
+  const absl::Cleanup dismantle = [&] { Dismantle(transfers); };
   int64_t moved = 0;
   int64_t kept = 0;
   for (int64_t rank = 0; rank < redistribution.to.devices(); ++rank) {
+    LeaveIfStopped();
     for (const Transfer& transfer : redistribution.TransfersTo(rank)) {
       const int64_t bytes = ByteSize(type, ElementCount(transfer.box.shape));
       (transfer.from == rank ? kept : moved) += bytes;
@@ -51,8 +57,9 @@ Json ToJson(const Redistribution& redistribution, DataType type) {
       transfers.back().update(ToJson(transfer.box));
     }
   }
-  return {
-      {"bytes_moved", moved}, {"bytes_kept", kept}, {"transfers", transfers}};
+  Json json = {{"bytes_moved", moved}, {"bytes_kept", kept}};
+  json["transfers"] = std::move(transfers);
+  return json;
 }
 
 }  // namespace npuref

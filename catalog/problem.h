@@ -11,13 +11,16 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "npuref/base/data_type.h"
+#include "npuref/base/progress.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/layout.h"
@@ -95,6 +98,15 @@ class Problem {
   // Of those that this call gives. For stacked ranks, of one rank's.
   const std::vector<Layout>& outputs() const { return outputs_; }
 
+  // Of options that are stated, but cannot act in this call.
+  const Warnings& warnings() const { return warnings_; }
+  void WarnIfStated(const JsonField& options, std::string_view key,
+                    std::string_view reason) {
+    const JsonField option = options[key];
+    if (option && (!option.IsBool() || option.Bool()))
+      warnings_.push_back(absl::StrCat(key, " is ignored, since ", reason));
+  }
+
   virtual absl::StatusOr<std::vector<Tensor>> Run(Inputs inputs,
                                                   ThreadPool* pool) const = 0;
 
@@ -144,6 +156,7 @@ class Problem {
 
  private:
   std::vector<Layout> outputs_;
+  Warnings warnings_;
 };
 
 // Gives a slice of `whole` to the sink. `base` is the offset of `whole` itself,

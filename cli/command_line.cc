@@ -8,6 +8,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/job.h"
 #include "npuref/base/text.h"
 #include "npuref/base/version.h"
 #include "npuref/layout/simd.h"
@@ -67,7 +68,9 @@ absl::StatusOr<Outcome> Run(const Command& command, const CLI::App& app) {
   ThreadPool pool(static_cast<int>(
       std::min<int64_t>(threads.value_or(0), ThreadPool::kMaxThreads)));
   arguments.pool = &pool;
-  NPUREF_ASSIGN_OR_RETURN(Report report, command.run(arguments));
+  NPUREF_ASSIGN_OR_RETURN(Report report, Job::RunFor<Report>([&] {
+                            return command.run(arguments);
+                          }));
   return Outcome{std::move(report), arguments.Has("--json"),
                  arguments.warnings};
 }

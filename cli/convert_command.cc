@@ -23,6 +23,7 @@
 #include "npuref/layout/storage.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/io/sources.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/strategy/strategy_file.h"
@@ -73,16 +74,16 @@ absl::StatusOr<Report> Rewrite(const TensorFile& file, const std::string& name,
   return Report({{"tensors", arrays.size()}}, "");
 }
 
-struct Job {
+struct Move {
   SharedTensor src;
   Layout dst;
 };
 
 // For a tensor whose file knows its format.
-absl::StatusOr<Job> FromDescribed(const TensorFile& file,
-                                  const std::string& name,
-                                  const Conversion& conversion,
-                                  const Arguments& arguments) {
+absl::StatusOr<Move> FromDescribed(const TensorFile& file,
+                                   const std::string& name,
+                                   const Conversion& conversion,
+                                   const Arguments& arguments) {
   NPUREF_ASSIGN_OR_RETURN(SharedTensor src, ReadTensor(file, name));
   const Layout& from = src.ref.layout;
   Storage storage = from.storage();
@@ -99,12 +100,12 @@ absl::StatusOr<Job> FromDescribed(const TensorFile& file,
   NPUREF_ASSIGN_OR_RETURN(Layout dst,
                           Layout::Make(conversion.cast.value_or(from.type()),
                                        from.shape(), storage));
-  return Job{std::move(src), std::move(dst)};
+  return Move{std::move(src), std::move(dst)};
 }
 
-absl::StatusOr<Job> FromFlags(const std::string& path,
-                              const Conversion& conversion,
-                              const ArrayHints& hints) {
+absl::StatusOr<Move> FromFlags(const std::string& path,
+                               const Conversion& conversion,
+                               const ArrayHints& hints) {
   std::optional<Layout> dst;
   const auto make_layout = [&](DataType type,
                                const Shape& shape) -> absl::StatusOr<Layout> {
@@ -115,7 +116,7 @@ absl::StatusOr<Job> FromFlags(const std::string& path,
   };
   NPUREF_ASSIGN_OR_RETURN(SharedTensor src,
                           ReadTensor(path, hints, make_layout));
-  return Job{std::move(src), *dst};
+  return Move{std::move(src), *dst};
 }
 
 absl::StatusOr<Report> Convert(Arguments& arguments) {
@@ -124,6 +125,12 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   const CastOptions cast = ReadCastOptions(arguments);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   const ArrayPath in = ArrayPath::OfInput(arguments.Text("IN"));
+  // A file may be converted in place, unless its other tensors would be lost.
+  const auto holds_one = [&] {
+    const absl::StatusOr<TensorFile> file = TensorFile::Open(in.file, hints);
+    return file.ok() && file->arrays().size() == 1;
+  };
+  if (in.name.empty() || holds_one()) AllowReplacing(in.file);
   const bool changes = arguments.HasAny(ConversionFlags() + HintFlags() +
                                         CastFlags() + Flags{{"--explain"}});
   if (arguments.Has("--crc") &&
@@ -134,7 +141,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   if (IsStrategyFile(in.file) || arguments.Text("OUT").ends_with(".json"))
     return ConvertStrategy(in.file, arguments);
   std::string name = in.name;
-  std::optional<Job> job;
+  std::optional<Move> move;
   if (!hints.shape) {
     NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
                             TensorFile::OpenFor(in, hints));
@@ -143,18 +150,18 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
     name = file.arrays()[index].name;
     NPUREF_ASSIGN_OR_RETURN(const TensorNotes notes, file.NotesOf(name));
     if (notes.storage.format != "ND" && !arguments.Has("--from")) {
-      NPUREF_ASSIGN_OR_RETURN(job,
+      NPUREF_ASSIGN_OR_RETURN(move,
                               FromDescribed(file, name, conversion, arguments));
     }
     hints.shape = notes.origin_shape;
   }
-  if (!job) {
+  if (!move) {
     if (IsOneOf(conversion.to, "origin"))
       conversion.to = arguments.Text("--origin", "ND");
-    NPUREF_ASSIGN_OR_RETURN(job,
+    NPUREF_ASSIGN_OR_RETURN(move,
                             FromFlags(arguments.Text("IN"), conversion, hints));
   }
-  const auto& [src, dst] = *job;
+  const auto& [src, dst] = *move;
   NPUREF_ASSIGN_OR_RETURN(const Plan plan,
                           Plan::Make(src.ref.layout, dst, cast));
   NPUREF_ASSIGN_OR_RETURN(Buffer out, Buffer::Allocate(dst.byte_size()));

@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <exception>
@@ -44,14 +43,17 @@ int Main(int argc, char** argv) {
   return report.passed ? 0 : kFailed;
 }
 
-// Reading a mapped file past its new end raises SIGBUS.
-void OnShrunkInput(int /*signal*/) {
-  // Several threads may meet it, and one says so.
-  static std::atomic_flag said;
-  while (said.test_and_set()) pause();
-  constexpr std::string_view kMessage =
-      "npuref: an input file shrank or failed while it was being read\n";
-  static_cast<void>(write(STDERR_FILENO, kMessage.data(), kMessage.size()));
+// A JSON value allocates when it is destroyed, so want of memory can end here.
+[[noreturn]] void OnTerminate() {
+  std::string_view message = "npuref: internal error\n";
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    message = "npuref: out of memory\n";
+  } catch (...) {
+    // The first message holds.
+  }
+  static_cast<void>(write(STDERR_FILENO, message.data(), message.size()));
   _exit(kError);
 }
 
@@ -62,7 +64,7 @@ int main(int argc, char** argv) {
   // A file size limit or a closed pipe then fails the write, which says so.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGBUS, npuref::OnShrunkInput);
+  std::set_terminate(npuref::OnTerminate);
   try {
     return npuref::Main(argc, argv);
   } catch (const std::bad_alloc&) {

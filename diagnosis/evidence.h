@@ -5,6 +5,7 @@
 #define NPUREF_DIAGNOSIS_EVIDENCE_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,6 +36,9 @@ struct RankContext {
   // Empty for a whole tensor.
   std::string own;
   std::vector<RankGolden> all;
+  // What has been looked up so far: by an element's index, its value on each of
+  // them.
+  mutable std::map<int64_t, std::vector<double>> values_at;
 };
 
 struct Sample {

@@ -59,6 +59,44 @@ std::optional<Shape> InSlice(const Sample& sample, const RankGolden& rank) {
   return at;
 }
 
+double GoldenAt(const RankGolden& rank, const Shape& at) {
+  const Layout& layout = rank.golden.layout;
+  const absl::StatusOr<int64_t> offset = layout.Offset(at);
+  return offset.ok() ? ElementNumber(layout.type(), rank.golden.bytes, *offset)
+                     : NAN;
+}
+
+// The ranks whose result this tensor could be. Each wrong rank is diagnosed, so
+// among many, a few elements choose those that are worth a closer look.
+std::vector<const RankGolden*> SuspectRanks(const Evidence& evidence) {
+  constexpr size_t kSuspects = 8;
+  constexpr size_t kProbes = 8;
+  const RankContext& ranks = *evidence.ranks;
+  std::vector<const RankGolden*> suspects;
+  for (const RankGolden& rank : ranks.all) suspects.push_back(&rank);
+  if (ranks.own.empty() || suspects.size() <= kSuspects) return suspects;
+  std::vector<double> distances(suspects.size());
+  for (size_t probe = 0; probe < kProbes; ++probe) {
+    const Sample& sample =
+        evidence.wrong[probe * evidence.wrong.size() / kProbes];
+    std::vector<double>& values = ranks.values_at[sample.index];
+    while (values.size() < ranks.all.size())
+      values.push_back(GoldenAt(ranks.all[values.size()], sample.coordinate));
+    const double per_size = 1 / (std::fabs(sample.actual) + 0x1p-126);
+    for (size_t rank = 0; rank < values.size(); ++rank) {
+      const double distance =
+          std::fabs(values[rank] - sample.actual) * per_size;
+      distances[rank] += distance < 1 ? distance : 1;
+    }
+  }
+  std::ranges::partial_sort(suspects, suspects.begin() + kSuspects, {},
+                            [&](const RankGolden* rank) {
+                              return distances[rank - ranks.all.data()];
+                            });
+  suspects.resize(kSuspects);
+  return suspects;
+}
+
 }  // namespace
 
 void UnwrittenTiles(const Evidence& evidence, BestCause& best) {
@@ -87,22 +125,21 @@ void SwappedRanks(const Evidence& evidence, BestCause& best) {
   // For each rank whose slice is wrong, how many samples each other one
   // explains.
   std::map<const RankGolden*, std::map<const RankGolden*, int>> votes;
+  const auto own = std::ranges::find(ranks.all, ranks.own, &RankGolden::name);
+  const std::vector<const RankGolden*> suspects = SuspectRanks(evidence);
   for (const Sample& sample : evidence.wrong) {
+    const auto holds_it = [&](const RankGolden& rank) {
+      return InSlice(sample, rank).has_value();
+    };
     const auto home =
-        std::ranges::find_if(ranks.all, [&](const RankGolden& rank) {
-          return ranks.own.empty() ? InSlice(sample, rank).has_value()
-                                   : rank.name == ranks.own;
-        });
+        ranks.own.empty() ? std::ranges::find_if(ranks.all, holds_it) : own;
     if (home == ranks.all.end()) continue;
     const Shape at =
         ranks.own.empty() ? *InSlice(sample, *home) : sample.coordinate;
-    for (const RankGolden& other : ranks.all) {
-      const Layout& layout = other.golden.layout;
-      if (layout.shape() != home->golden.layout.shape()) continue;
-      if (Evidence::Explains(sample, evidence.Moved(ElementNumber(
-                                         layout.type(), other.golden.bytes,
-                                         *layout.Offset(at)))))
-        ++votes[&*home][&other];
+    for (const RankGolden* other : suspects) {
+      if (other->golden.layout.shape() == home->golden.layout.shape() &&
+          Evidence::Explains(sample, evidence.Moved(GoldenAt(*other, at))))
+        ++votes[&*home][other];
     }
   }
   int explained = 0;

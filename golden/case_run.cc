@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -20,14 +21,17 @@
 #include "npuref/golden/cases/bound_case.h"
 #include "npuref/golden/cases/case.h"
 #include "npuref/golden/cases/exact_sums.h"
+#include "npuref/golden/cases/idle_keys.h"
 #include "npuref/golden/external_golden.h"
 #include "npuref/golden/golden_extras.h"
 #include "npuref/golden/golden_job.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/values/poison.h"
 #include "npuref/golden/values/random_tensor.h"
+#include "npuref/golden/vendor_tree.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/sources.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/verdict/rule.h"
@@ -67,19 +71,23 @@ absl::StatusOr<std::string> StampOf(
   return Checksum(AsBytes(all));
 }
 
-bool IsUpToDate(const std::string& folder, const std::string& stamp) {
-  const absl::StatusOr<Manifest> old = Manifest::Read(folder);
+// The files of the golden in the folder, if that is up to date.
+std::optional<std::vector<GoldenFile>> UpToDateFiles(const std::string& folder,
+                                                     const std::string& stamp) {
+  const ReadingOldOutput no_sources;
+  absl::StatusOr<Manifest> old = Manifest::Read(folder);
   if (!old.ok() || old->root["stamp"].value() != stamp || old->root["partial"])
-    return false;
-  return std::ranges::all_of(old->files,
-                             [&](const GoldenFile& file) {
-                               return file.checksum.empty() ||
-                                      old->Load(file).ok();
-                             }) &&
-         std::ranges::all_of(old->root["extra_files"].ItemsIfAny(),
-                             [&](const JsonField& extra) {
-                               return MapFile(folder + "/" + extra.Text()).ok();
-                             });
+    return std::nullopt;
+  const auto is_intact = [&](const GoldenFile& file) {
+    return file.checksum.empty() || old->Load(file).ok();
+  };
+  const auto is_there = [&](const JsonField& extra) {
+    return IsFile(folder + "/" + extra.Text());
+  };
+  if (!std::ranges::all_of(old->files, is_intact) ||
+      !std::ranges::all_of(old->root["extra_files"].ItemsIfAny(), is_there))
+    return std::nullopt;
+  return std::move(old->files);
 }
 
 // A case, with all that the options make of it. No byte is written before it
@@ -125,6 +133,7 @@ absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
     NPUREF_RETURN_IF_ERROR(PrepareInputs(spec, warnings));
     NPUREF_ASSIGN_OR_RETURN(checked.bound, BoundCase::Of(spec));
   }
+  WarnOfIdleKeys(spec, checked.bound ? &*checked.bound : nullptr, warnings);
   NPUREF_ASSIGN_OR_RETURN(checked.tree, ParseGoldenTree(options.tree));
   checked.poison = PoisonOf(spec, options.poison);
   if (const JsonField rule = spec.root["rule"])
@@ -169,32 +178,41 @@ Json HeaderOf(const CaseRun& run, const CheckedCase& checked, bool partial) {
   return header;
 }
 
+// The case's share of its ranks. Processes that share a suite take whole cases,
+// and of one case without ranks, the first takes all.
+std::optional<Share> ShareOfRanks(const CaseRun& run,
+                                  const CheckedCase& checked) {
+  const std::optional<Share>& share = run.options.share;
+  const bool is_part_of_all = share && share->count > 0;
+  if (is_part_of_all && (run.file.is_suite || !checked.HasRanks()))
+    return std::nullopt;
+  return share;
+}
+
 // An error names the field at fault, but not the case.
-absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run, const CaseText& text,
-                                       const std::string& folder) {
+absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run,
+                                       const CaseText& text) {
   GoldenReport report;
   NPUREF_ASSIGN_OR_RETURN(const CheckedCase checked,
                           CheckCase(run, text, report.warnings));
-  const bool is_suite = run.file.is_suite;
-
-  // Processes that share a suite take whole cases. Of one case without ranks,
-  // the first process takes all.
-  std::optional<Share> share = run.options.share;
-  if (share && share->count > 0) {
-    if (!is_suite && !checked.HasRanks() && share->index > 0) return report;
-    if (is_suite || !checked.HasRanks()) share.reset();
+  const std::optional<Share> share = ShareOfRanks(run, checked);
+  const bool is_left_to_first = !run.file.is_suite && !share &&
+                                run.options.share &&
+                                run.options.share->index > 0;
+  if (is_left_to_first) return report;
+  if (run.file.is_suite && !share && !run.options.force) {
+    if (const auto files =
+            UpToDateFiles(run.folder.PathOf(text.name), checked.stamp)) {
+      NPUREF_RETURN_IF_ERROR(AddVendorFiles(text, *files, run.folder));
+      return GoldenReport{.up_to_date = 1};
+    }
   }
-  if (is_suite && !share && !run.options.force &&
-      IsUpToDate(folder, checked.stamp))
-    return GoldenReport{.up_to_date = 1};
 
-  GoldenWriter writer;
-  NPUREF_RETURN_IF_ERROR(
-      writer.Open(folder, share ? absl::StrCat("-", share->index) : ""));
-  writer.header().update(HeaderOf(run, checked, share.has_value()));
-  GoldenExtras extras(checked.spec, writer, checked.tree, checked.poison);
+  const auto writer = std::make_shared<GoldenWriter>(run.folder, text.name);
+  writer->header().update(HeaderOf(run, checked, share.has_value()));
+  GoldenExtras extras(checked.spec, *writer, checked.tree, checked.poison);
   const GoldenJob job = {.spec = checked.spec,
-                         .writer = writer,
+                         .writer = *writer,
                          .share = share,
                          .pool = run.pool,
                          .warnings = report.warnings};
@@ -202,18 +220,24 @@ absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run, const CaseText& text,
                              ? job.Write(*checked.bound)
                              : WriteExternalGolden(job, checked.expected));
   NPUREF_RETURN_IF_ERROR(extras.Finish());
-  NPUREF_ASSIGN_OR_RETURN(report.files,
-                          writer.Commit(/*extend=*/share.has_value()));
+  NPUREF_RETURN_IF_ERROR(AddVendorFiles(text, writer->files(), run.folder));
+  for (const GoldenFile& file : writer->files()) {
+    if (!file.checksum.empty()) report.files.push_back(file.name.File());
+  }
+  if (share) {
+    run.folder.WhenLocked([writer] { return writer->Finish(/*extend=*/true); });
+  } else {
+    NPUREF_RETURN_IF_ERROR(writer->Finish());
+  }
   return report;
 }
 
 }  // namespace
 
-absl::StatusOr<GoldenReport> CaseRun::Write(const CaseText& text,
-                                            const std::string& folder) const {
+absl::StatusOr<GoldenReport> CaseRun::Write(const CaseText& text) const {
   const std::string label =
       file.is_suite ? absl::StrCat(path, ": case ", Quoted(text.name)) : path;
-  return Within(label, WriteCase(*this, text, folder));
+  return Within(label, WriteCase(*this, text));
 }
 
 }  // namespace npuref

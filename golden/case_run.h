@@ -9,14 +9,15 @@
 #include "npuref/base/thread_pool.h"
 #include "npuref/golden/cases/case_file.h"
 #include "npuref/golden/golden.h"
+#include "npuref/serialization/io/output_folder.h"
 
 namespace npuref {
 
 struct CaseRun {
-  // Leaves a golden that is up to date as it is, if the case is one of a suite.
-  absl::StatusOr<GoldenReport> Write(const CaseText& text,
-                                     const std::string& folder) const;
+  // Adds the golden to `folder`, unless it is one of a suite and up to date.
+  absl::StatusOr<GoldenReport> Write(const CaseText& text) const;
 
+  OutputFolder& folder;
   const std::string& path;
   const CaseFile& file;
   const GoldenOptions& options;

@@ -93,7 +93,7 @@ absl::StatusOr<std::vector<Comparison>> CompareSuite(
             const auto file = entry.results.find(name.name);
             if (file == entry.results.end()) break;
             if (std::string path = fs::path(actual) / subfolder / file->second;
-                MapFile(path).ok())
+                IsFile(path))
               return path;
           }
           return std::nullopt;

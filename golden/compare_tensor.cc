@@ -187,8 +187,13 @@ absl::StatusOr<Comparison> CompareWithOperator(
       const NamedCall call,
       Within(place, NamedCall::Bind(*entry, inputs, json,
                                     {{.type = actual.layout.type()}})));
-  return Within(place, CompareWithProblem(*call.problem, call.inputs, actual,
-                                          compare, pool));
+  NPUREF_ASSIGN_OR_RETURN(
+      Comparison result,
+      Within(place, CompareWithProblem(*call.problem, call.inputs, actual,
+                                       compare, pool)));
+  const Warnings& idle = call.problem->warnings();
+  result.warnings.insert(result.warnings.end(), idle.begin(), idle.end());
+  return result;
 }
 
 absl::StatusOr<CompareOptions> ReadCompareOptions(const JsonField& options) {

@@ -134,9 +134,8 @@ absl::Status WriteRankSlices(const GoldenJob& job,
 std::string ExpectedFile(const std::string& folder, const std::string& output) {
   const std::filesystem::path plain =
       std::filesystem::path(folder) / "plain" / (output + ".npy");
-  return MapFile(plain).ok()
-             ? plain
-             : std::filesystem::path(folder) / (output + ".npy");
+  return IsFile(plain) ? plain
+                       : std::filesystem::path(folder) / (output + ".npy");
 }
 
 absl::Status WriteExternalGolden(const GoldenJob& job,

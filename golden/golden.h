@@ -51,8 +51,8 @@ struct GoldenReport {
 };
 
 // Writes the golden data of a case file into a folder, or for a suite into a
-// subfolder for each case. Each golden appears whole or not at all. An earlier
-// one there is replaced; other files stay.
+// subfolder for each case. All of it appears, or none. An earlier
+// golden there is replaced; other files stay.
 absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
                                          const std::string& folder,
                                          const GoldenOptions& options = {},

@@ -17,8 +17,10 @@ absl::StatusOr<GoldenTree> ParseGoldenTree(std::string_view text) {
 
 GoldenExtras::GoldenExtras(const Case& spec, GoldenWriter& writer,
                            GoldenTree tree, std::optional<Poison> poison)
-    : spec_(spec), writer_(writer), tree_(tree), poison_(poison) {
+    : writer_(writer), tree_(tree), poison_(poison) {
   if (!spec.outputs.empty()) first_output_ = spec.outputs[0].name;
+  for (const CaseTensor& input : spec.inputs)
+    input_places_.emplace(input.name, input_places_.size());
   writer.SetHook([this](GoldenName& name, const TensorRef& tensor) {
     return BeforeAdding(name, tensor);
   });
@@ -27,9 +29,7 @@ GoldenExtras::GoldenExtras(const Case& spec, GoldenWriter& writer,
 std::string GoldenExtras::SampleFileName(const GoldenName& name) const {
   if (name.IsResult())
     return name.name == first_output_ ? "golden" : "golden_" + name.name;
-  const auto input =
-      std::ranges::find(spec_.inputs, name.name, &CaseTensor::name);
-  return absl::StrCat("x", input - spec_.inputs.begin() + 1, "_gm");
+  return absl::StrCat("x", input_places_.at(name.name) + 1, "_gm");
 }
 
 absl::Status GoldenExtras::AddPrefill(const GoldenName& output,

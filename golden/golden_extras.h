@@ -5,6 +5,7 @@
 #define NPUREF_GOLDEN_GOLDEN_EXTRAS_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,12 +44,12 @@ class GoldenExtras {
   std::string SampleFileName(const GoldenName& name) const;
   absl::Status AddPrefill(const GoldenName& output, const Layout& layout);
 
-  const Case& spec_;
   GoldenWriter& writer_;
   const GoldenTree tree_;
   const std::optional<Poison> poison_;
   // The output that the samples call golden.bin.
   std::optional<std::string> first_output_;
+  std::map<std::string, size_t> input_places_;
   CHeaderWriter header_;
 };
 

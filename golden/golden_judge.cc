@@ -103,7 +103,10 @@ absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
   std::vector<SharedTensor> inputs;
   for (const CaseTensor& input : spec_->inputs) {
     const GoldenFile* stored = manifest_.Find(input.name, Role::kInput);
-    if (stored == nullptr && wanted == Inputs::kMapped) return absl::OkStatus();
+    if (stored == nullptr && wanted == Inputs::kMapped) {
+      loaded_ = wanted;
+      return absl::OkStatus();
+    }
     NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, load(input, stored));
     inputs.push_back(std::move(tensor));
   }
@@ -111,6 +114,8 @@ absl::Status GoldenJudge::LoadInputs(Inputs wanted) {
   for (const SharedTensor& input : inputs) layouts.push_back(input.ref.layout);
   NPUREF_ASSIGN_OR_RETURN(bound_, BoundCase::Of(*spec_, layouts));
   inputs_ = std::move(inputs);
+  deriver_ = bound_->DeriverFor(inputs_, pool_);
+  leaves_unit_open_ = bound_->LeavesUnitOpen();
   loaded_ = wanted;
   return absl::OkStatus();
 }
@@ -120,7 +125,7 @@ absl::StatusOr<std::optional<Derivation>> GoldenJudge::Derive(
   if (!spec_ || OnlyMovesData(*spec_)) return std::nullopt;
   const auto derive = [&]() -> absl::StatusOr<std::optional<Derivation>> {
     if (!bound_) return std::nullopt;
-    return bound_->Derive(inputs_, file.name.name, ResultOf(file), pool_);
+    return deriver_(file.name.name, ResultOf(file));
   };
   if (!external_) {
     NPUREF_RETURN_IF_ERROR(LoadInputs(wanted));
@@ -142,17 +147,15 @@ absl::StatusOr<std::optional<Derivation>> GoldenJudge::Derive(
 void GoldenJudge::FindRanks(const GoldenFile& file, Output& output) const {
   if (output.ranks) return;
   output.ranks.emplace();
-  for (const GoldenFile& other : manifest_.files) {
-    if (other.name.name != file.name.name ||
-        other.name.role != file.name.role || other.name.folder.empty() ||
-        output.rank_goldens.size() == kMaxRanksSearched)
-      continue;
+  for (const GoldenFile* other : manifest_.PartsOf(file.name)) {
+    if (output.rank_goldens.size() == kMaxRanksSearched) break;
     // A copy of the folder may have left other ranks out.
-    if (const absl::StatusOr<SharedTensor> golden = manifest_.Map(other);
-        golden.ok())
-      output.ranks->all.push_back(
-          {RankName(other.name.folder), other.offset,
-           output.rank_goldens.emplace_back(*golden).ref});
+    const absl::StatusOr<SharedTensor> golden = manifest_.Map(*other);
+    if (!golden.ok()) continue;
+    output.rank_goldens.push_back(*golden);
+    output.ranks->all.push_back({.name = RankName(other->name.folder),
+                                 .offset = other->offset,
+                                 .golden = golden->ref});
   }
 }
 
@@ -173,7 +176,7 @@ std::optional<std::string> GoldenJudge::WarnOfExactFallback(
            "it was compared exactly: name a rule, or say with the case's "
            "\"as\" what the operator computes";
   }
-  if (!bound_ || !bound_->LeavesUnitOpen()) return std::nullopt;
+  if (!leaves_unit_open_) return std::nullopt;
   return "no bound is derived for this output, so it was compared exactly: "
          "name a unit or a rule";
 }

@@ -94,6 +94,8 @@ class GoldenJudge {
   std::vector<SharedTensor> inputs_;
   // Once the inputs are there.
   std::optional<BoundCase> bound_;
+  BoundCase::Deriver deriver_;
+  bool leaves_unit_open_ = false;
   std::map<std::pair<std::string, Role>, Output> outputs_;
 };
 

@@ -15,7 +15,9 @@
 #include "npuref/base/version.h"
 #include "npuref/golden/cases/tensor_name.h"
 #include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/io/sources.h"
 
 namespace npuref {
 namespace {
@@ -69,11 +71,14 @@ std::string GoldenName::File() const {
 }
 
 bool IsGoldenFolder(const std::string& path) {
+  // Manifest::Read gives the error.
+  if (!SettleFolder(path).ok()) return true;
   std::error_code ignored;
   return std::filesystem::exists(ManifestPath(path), ignored);
 }
 
 absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
+  NPUREF_RETURN_IF_ERROR(SettleFolder(folder));
   NPUREF_ASSIGN_OR_RETURN(const JsonField root,
                           JsonField::Load(ManifestPath(folder)));
   const JsonField version = root["npuref_manifest"];
@@ -84,6 +89,9 @@ absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
   Manifest manifest = {folder, root};
   for (const JsonField& field : root["files"].Items()) {
     NPUREF_ASSIGN_OR_RETURN(GoldenFile file, ReadFile(field));
+    manifest.places.try_emplace(
+        {file.name.role, file.name.name, file.name.folder},
+        manifest.files.size());
     manifest.files.push_back(std::move(file));
   }
   NPUREF_RETURN_IF_ERROR(root.status());
@@ -92,11 +100,22 @@ absl::StatusOr<Manifest> Manifest::Read(const std::string& folder) {
 
 const GoldenFile* Manifest::Find(std::string_view name, Role role,
                                  std::string_view subfolder) const {
-  const auto found = std::ranges::find_if(files, [&](const GoldenFile& file) {
-    return file.name.role == role && file.name.folder == subfolder &&
-           file.name.name == name;
-  });
-  return found == files.end() ? nullptr : &*found;
+  const auto found =
+      places.find({role, std::string(name), std::string(subfolder)});
+  return found == places.end() ? nullptr : &files[found->second];
+}
+
+std::vector<const GoldenFile*> Manifest::PartsOf(const GoldenName& name) const {
+  std::vector<const GoldenFile*> parts;
+  for (auto place = places.upper_bound({name.role, name.name, ""});
+       place != places.end(); ++place) {
+    const GoldenFile& file = files[place->second];
+    if (file.name.role != name.role || file.name.name != name.name) break;
+    parts.push_back(&file);
+  }
+  // In the manifest's order.
+  std::ranges::sort(parts);
+  return parts;
 }
 
 absl::StatusOr<const GoldenFile*> Manifest::Named(const std::string& name,
@@ -135,16 +154,16 @@ absl::StatusOr<SharedTensor> Manifest::Load(const GoldenFile& file) const {
       "manifest's");
 }
 
-GoldenWriter::GoldenWriter()
-    : header_(std::make_unique<Json>(
+GoldenWriter::GoldenWriter(OutputFolder& folder, std::string subfolder)
+    : folder_(folder),
+      subfolder_(std::move(subfolder)),
+      header_(std::make_unique<Json>(
           Json{{"npuref_manifest", kManifestVersion}, {"npuref", kVersion}})) {}
 
-GoldenWriter::~GoldenWriter() = default;
+GoldenWriter::~GoldenWriter() { Dismantle(*header_); }
 
-absl::Status GoldenWriter::Open(const std::string& folder,
-                                const std::string& share) {
-  path_ = folder;
-  return folder_.Open(folder, share);
+std::string GoldenWriter::NameInFolder(const std::string& name) const {
+  return std::filesystem::path(subfolder_) / name;
 }
 
 absl::Status GoldenWriter::Add(const GoldenName& name, const TensorRef& tensor,
@@ -159,57 +178,63 @@ absl::Status GoldenWriter::Add(const GoldenName& name, const TensorRef& tensor,
 absl::Status GoldenWriter::StartExtra(const std::string& name,
                                       OutputFile& file) {
   extras_.push_back(name);
-  return folder_.Start(name, file);
+  return folder_.Start(NameInFolder(name), file);
 }
 
 absl::Status GoldenWriter::AddAsItIs(const GoldenName& name,
                                      const TensorRef& tensor,
                                      const Shape& offset) {
   files_.push_back({name, tensor.layout, offset, Checksum(tensor.bytes)});
-  return folder_.Write(name.File(), tensor.bytes);
+  return folder_.Write(NameInFolder(name.File()), tensor.bytes);
 }
 
 void GoldenWriter::Announce(const GoldenName& name, const Layout& layout) {
   files_.push_back({name, layout});
 }
 
-absl::StatusOr<std::vector<std::string>> GoldenWriter::Commit(bool extend) {
-  std::vector<std::string> written;
-  for (const GoldenFile& file : files_) {
-    if (!file.checksum.empty()) written.push_back(file.name.File());
+absl::Status GoldenWriter::TakeOver(const Manifest& old, bool extend) {
+  std::set<std::string> fresh(extras_.begin(), extras_.end());
+  for (const GoldenFile& file : files_) fresh.insert(file.name.File());
+  const auto stays = [&](const std::string& name) {
+    return extend && !fresh.contains(name);
+  };
+  for (const JsonField& extra : old.root["extra_files"].ItemsIfAny()) {
+    if (stays(extra.Text())) {
+      extras_.push_back(extra.Text());
+    } else {
+      folder_.Retire(NameInFolder(extra.Text()));
+    }
   }
-  std::set<std::string> stale;
-  folder_.Lock();
-  if (IsGoldenFolder(path_)) {
+  for (const GoldenFile& file : old.files) {
+    if (stays(file.name.File())) {
+      files_.push_back(file);
+    } else if (!file.checksum.empty()) {
+      folder_.Retire(NameInFolder(file.name.File()));
+    }
+  }
+  folder_.Retire(NameInFolder(kManifestFile));
+  return old.root.status();
+}
+
+absl::Status GoldenWriter::Finish(bool extend) {
+  if (const std::string path = folder_.PathOf(subfolder_);
+      IsGoldenFolder(path)) {
+    const ReadingOldOutput no_source;
     NPUREF_ASSIGN_OR_RETURN(
         const Manifest old,
         Within("will not replace a manifest that is not a golden's",
-               Manifest::Read(path_)));
-    extend = extend && old.root["stamp"].value() == header()["stamp"] &&
-             old.root["case_xxh3"].value() == header()["case_xxh3"];
-    for (const JsonField& extra : old.root["extra_files"].ItemsIfAny()) {
-      if (!extend) {
-        stale.insert(extra.Text());
-      } else if (std::ranges::count(extras_, extra.Text()) == 0) {
-        extras_.push_back(extra.Text());
-      }
-    }
-    const std::set<std::string> fresh(written.begin(), written.end());
-    for (const GoldenFile& file : old.files) {
-      if (!extend) {
-        if (!file.checksum.empty()) stale.insert(file.name.File());
-      } else if (!fresh.contains(file.name.File())) {
-        files_.push_back(file);
-      }
-    }
+               Manifest::Read(path)));
+    const auto is_same = [&](const char* key) {
+      return old.root[key].value() == header()[key];
+    };
+    NPUREF_RETURN_IF_ERROR(
+        TakeOver(old, extend && is_same("stamp") && is_same("case_xxh3")));
   }
   if (!extras_.empty()) header()["extra_files"] = extras_;
   Json& files = header()["files"] = Json::array();
   for (const GoldenFile& file : files_) files.push_back(ToJson(file));
-  NPUREF_RETURN_IF_ERROR(
-      folder_.Write(kManifestFile, AsBytes(JsonText(header()))));
-  NPUREF_RETURN_IF_ERROR(folder_.Commit(stale));
-  return written;
+  return folder_.Write(NameInFolder(kManifestFile),
+                       AsBytes(JsonText(header())));
 }
 
 }  // namespace npuref

@@ -5,9 +5,11 @@
 #define NPUREF_GOLDEN_MANIFEST_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <functional>
@@ -19,6 +21,7 @@
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/io/output_folder.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 
@@ -60,6 +63,9 @@ struct Manifest {
   const GoldenFile* Find(std::string_view name, Role role,
                          std::string_view subfolder = "") const;
 
+  // The same tensor's files in the subfolders.
+  std::vector<const GoldenFile*> PartsOf(const GoldenName& name) const;
+
   // By a name such as "y" or "rank_3/y". An empty one will do for the only
   // whole tensor of its role.
   absl::StatusOr<const GoldenFile*> Named(const std::string& name,
@@ -72,16 +78,16 @@ struct Manifest {
   std::string folder;
   JsonField root;
   std::vector<GoldenFile> files;
+  // Their places, by role, name and subfolder.
+  std::map<std::tuple<Role, std::string, std::string>, size_t> places;
 };
 
-// Writes a golden folder, whole or not at all.
+// Adds one golden to an output folder, which must outlive it.
 class GoldenWriter {
  public:
-  GoldenWriter();
+  // `subfolder` is that of a suite's case.
+  explicit GoldenWriter(OutputFolder& folder, std::string subfolder = "");
   ~GoldenWriter();
-
-  // `share` is as for an OutputFolder.
-  absl::Status Open(const std::string& folder, const std::string& share = "");
 
   // Sees each tensor before it is added, and may add files of its own. It
   // returns the tensor to add in its place.
@@ -103,14 +109,19 @@ class GoldenWriter {
   // Lists a file without writing it.
   void Announce(const GoldenName& name, const Layout& layout);
 
-  // Returns the names of the new files. Those of an earlier golden in the
-  // folder are replaced or deleted, unless `extend` is set and its "stamp" is
-  // the same.
-  absl::StatusOr<std::vector<std::string>> Commit(bool extend = false);
+  const std::vector<GoldenFile>& files() const { return files_; }
+
+  // Adds the manifest. The files of an earlier golden there are replaced or
+  // deleted, unless `extend` is set and its "stamp" is the same. Other
+  // processes may extend it too, so that needs the folder's lock.
+  absl::Status Finish(bool extend = false);
 
  private:
-  std::string path_;
-  OutputFolder folder_;
+  std::string NameInFolder(const std::string& name) const;
+  absl::Status TakeOver(const Manifest& old, bool extend);
+
+  OutputFolder& folder_;
+  const std::string subfolder_;
   std::unique_ptr<Json> header_;
   std::vector<GoldenFile> files_;
   std::vector<std::string> extras_;

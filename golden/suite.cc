@@ -9,6 +9,7 @@
 #include "npuref/base/status.h"
 #include "npuref/golden/cases/tensor_name.h"
 #include "npuref/golden/manifest.h"
+#include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
 
@@ -20,7 +21,8 @@ constexpr int kSuiteVersion = 1;
 }  // namespace
 
 bool Suite::IsIn(const std::string& folder) {
-  return MapFile(std::filesystem::path(folder) / kFile).ok();
+  return SettleFolder(folder).ok() &&
+         IsFile(std::filesystem::path(folder) / kFile);
 }
 
 absl::StatusOr<Suite> Suite::Read(const std::string& folder) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/boxes.h"
@@ -15,6 +16,8 @@ namespace {
 
 // Waking a thread costs about as much as moving this many tiles.
 constexpr int64_t kTilesPerWakeUp = 16;
+// A job can be stopped after about this many, which is a tenth of a second.
+constexpr int64_t kTilesPerStretch = 4096;
 
 Program Scheduled(const std::vector<Box>& boxes, const Cast& cast) {
   Program program = {cast};
@@ -104,8 +107,14 @@ void Program::Run(Bytes src, std::byte* dst, ThreadPool* pool) const {
         tasks * step.tiles_per_task / kTilesPerWakeUp, 1, most);
     ParallelFor(pool, parts, [&](int64_t part, int /*worker*/) {
       StepScratch scratch;
-      RunStep(step, cast, tasks * part / parts, tasks * (part + 1) / parts, src,
-              dst, scratch);
+      const int64_t end = tasks * (part + 1) / parts;
+      const int64_t stretch =
+          CeilDiv(kTilesPerStretch, std::max<int64_t>(step.tiles_per_task, 1));
+      for (int64_t task = tasks * part / parts; task < end; task += stretch) {
+        LeaveIfStopped();
+        RunStep(step, cast, task, std::min(end, task + stretch), src, dst,
+                scratch);
+      }
     });
   }
 }

@@ -145,6 +145,7 @@ absl::StatusOr<std::optional<Placement>> PlacementOf(
       if (!file.notes().rank || file.notes().rank->ranks != notes.ranks)
         return Invalid(file.path(), ": it is not one of ", notes.ranks,
                        " ranks, as ", last_file.path(), " is");
+      NPUREF_RETURN_IF_ERROR(CheckSameRun(file, last_file));
     }
     NPUREF_RETURN_IF_ERROR(files.CheckComplete(notes.ranks));
     return std::nullopt;

@@ -1,5 +1,7 @@
 #include "npuref/model/pack.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <map>
@@ -12,11 +14,13 @@
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/buffer.h"
+#include "npuref/base/job.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/model/earlier_pack.h"
 #include "npuref/model/model.h"
 #include "npuref/model/pack_plan.h"
 #include "npuref/model/rank_files.h"
@@ -26,9 +30,12 @@
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/io/output_folder.h"
 #include "npuref/serialization/json/json.h"
+#include "npuref/serialization/npr_notes.h"
 #include "npuref/serialization/strategy/strategy_json.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/tensor_writer.h"
@@ -36,9 +43,23 @@
 namespace npuref {
 namespace {
 
-// So many files are written side by side, so that each tensor is read once for
-// them all.
-constexpr int64_t kOpenFiles = 128;
+// How many ranks' files are written side by side, so that each tensor is read
+// once for them all. Each takes a descriptor, and memory for its index.
+int64_t FilesAtOnce(const PackPlan& plan) {
+  constexpr int64_t kMostFiles = 128;
+  constexpr int64_t kIndexBudget = 16 << 20;
+  // A record, in a text that doubles as it grows, and the writer's own list.
+  constexpr int64_t kBytesPerTensor = sizeof(ArrayInfo) + 192;
+  int64_t index_bytes = 1;
+  for (const ModelTensor& tensor : plan.tensors)
+    index_bytes += kBytesPerTensor + 4 * std::ssize(tensor.name);
+  rlimit descriptors = {};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  const auto spare_descriptors = static_cast<int64_t>(
+      std::min<rlim_t>(descriptors.rlim_cur / 4, kMostFiles));
+  return std::max<int64_t>(
+      std::min(kIndexBudget / index_bytes, spare_descriptors), 1);
+}
 
 class Packer {
  public:
@@ -49,19 +70,25 @@ class Packer {
   absl::Status Run(const std::string& path) {
     NPUREF_ASSIGN_OR_RETURN(
         ranks_, options_.share.value_or(Share()).Of(plan_.placement.ranks()));
+    const int64_t at_once = FilesAtOnce(plan_);
     for (const ModelTensor& tensor : plan_.tensors)
-      total_ += Work(tensor) * CeilDiv(ranks_.size(), kOpenFiles);
-    NPUREF_RETURN_IF_ERROR(folder_.Open(
-        path, options_.share ? absl::StrCat("-", options_.share->index) : ""));
-    for (int64_t rank = ranks_.begin; rank < ranks_.end; rank += kOpenFiles)
-      NPUREF_RETURN_IF_ERROR(
-          WriteRanks(rank, std::min(ranks_.end, rank + kOpenFiles)));
+      total_ += Work(tensor) * CeilDiv(ranks_.size(), at_once);
     if (ranks_.size() == 0) return absl::OkStatus();
-    NPUREF_RETURN_IF_ERROR(folder_.Write(
-        kStrategyFile, AsBytes(JsonText(ToJson(plan_.placement.strategy())))));
-    NPUREF_ASSIGN_OR_RETURN(const std::set<std::string> stale,
-                            StaleFiles(path));
-    return folder_.Commit(stale);
+    NPUREF_RETURN_IF_ERROR(folder_.Open(path, options_.share));
+    const std::string strategy = JsonText(ToJson(plan_.placement.strategy()));
+    AddToRun(absl::StrCat(strategy, plan_.placement.ranks(),
+                          Name(options_.cast.rounding),
+                          options_.cast.saturate));
+    for (int64_t rank = ranks_.begin; rank < ranks_.end; rank += at_once)
+      NPUREF_RETURN_IF_ERROR(
+          WriteRanks(rank, std::min(ranks_.end, rank + at_once)));
+    NPUREF_RETURN_IF_ERROR(folder_.Write(kStrategyFile, AsBytes(strategy)));
+    const NewPack pack = {.source = model_,
+                          .kind = options_.kind,
+                          .ranks = plan_.placement.ranks(),
+                          .written = ranks_};
+    folder_.WhenLocked([&] { return TakeOverEarlierPack(pack, folder_); });
+    return folder_.Commit();
   }
 
   int64_t ranks() const { return ranks_.size(); }
@@ -72,28 +99,13 @@ class Packer {
     return ElementCount(tensor.shape) + 1;
   }
 
-  // The ranks' files of an earlier pack. Fails rather than replace the strategy
-  // of a folder that has none.
-  absl::StatusOr<std::set<std::string>> StaleFiles(
-      const std::string& path) const {
-    std::set<std::string> stale;
-    folder_.Lock();
-    if (!MapFile(folder_.PathOf(kStrategyFile)).ok()) return stale;
-    NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> members,
-                            ListFolder(path));
-    for (const std::string& member : members) {
-      const std::optional<int64_t> rank = RankInName(member);
-      for (const std::string_view kind : kPackKinds) {
-        if (rank && MapFile(folder_.PathOf(RankFileName(*rank, kind))).ok())
-          stale.insert(RankFileName(*rank, kind));
-      }
-    }
-    if (stale.empty())
-      return Invalid(folder_.PathOf(kStrategyFile),
-                     ": it is not of an earlier pack, and would be replaced: "
-                     "choose another folder");
-    if (options_.share) stale.clear();
-    return stale;
+  void AddToRun(std::string_view fact) { run_ = Hash(AsBytes(fact), run_); }
+
+  absl::Status AddToRun(const ModelTensor& tensor, TensorSource& source) {
+    NPUREF_ASSIGN_OR_RETURN(const uint64_t checksum, source.Checksum());
+    AddToRun(absl::StrCat(tensor.name, " ", Name(tensor.type), " ",
+                          EncodeStorage(tensor.storage).text(), checksum));
+    return absl::OkStatus();
   }
 
   // Of a stage's ranks, without the layouts that their tensors have.
@@ -152,6 +164,8 @@ class Packer {
     const ModelTensor& tensor = plan_.tensors[index];
     TensorSource source(model_, model_.tensors[index], pool_);
     if (first == 0) NPUREF_RETURN_IF_ERROR(source.CheckReplicas());
+    if (first == ranks_.begin && options_.kind == "npr")
+      NPUREF_RETURN_IF_ERROR(AddToRun(tensor, source));
     if (tensor.shape != model_.tensors[index].shape)
       NPUREF_RETURN_IF_ERROR(source.ViewAsInt4(tensor.shape));
     const CastOptions cast = tensor.type != model_.tensors[index].type
@@ -188,8 +202,10 @@ class Packer {
       done_ += Work(plan_.tensors[index]);
       if (options_.progress) options_.progress(done_, total_);
     }
-    for (TensorWriter& writer : writers)
+    for (TensorWriter& writer : writers) {
+      writer.SetRun(run_);
       NPUREF_RETURN_IF_ERROR(writer.Commit());
+    }
     return absl::OkStatus();
   }
 
@@ -201,17 +217,17 @@ class Packer {
   Buffer scratch_;
   std::map<int64_t, std::string> strategy_texts_;
   Share::Range ranks_;
+  // See RankNotes::run. It is complete once the first files have all their
+  // tensors.
+  uint64_t run_ = 0;
   int64_t done_ = 0;
   int64_t total_ = 0;
   int64_t bytes_ = 0;
 };
 
-}  // namespace
-
-absl::StatusOr<ModelReport> PackModel(const std::vector<std::string>& inputs,
-                                      const std::string& folder,
-                                      const PackOptions& options,
-                                      ThreadPool* pool) {
+absl::StatusOr<ModelReport> Pack(const std::vector<std::string>& inputs,
+                                 const std::string& folder,
+                                 const PackOptions& options, ThreadPool* pool) {
   if (std::ranges::count(kPackKinds, options.kind) == 0)
     return Invalid("kind ", Quoted(options.kind), " is not one of ",
                    absl::StrJoin(kPackKinds, ", "));
@@ -227,6 +243,16 @@ absl::StatusOr<ModelReport> PackModel(const std::vector<std::string>& inputs,
   report.tensors = std::ssize(plan.tensors);
   report.ranks = packer.ranks();
   return report;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelReport> PackModel(const std::vector<std::string>& inputs,
+                                      const std::string& folder,
+                                      const PackOptions& options,
+                                      ThreadPool* pool) {
+  return Job::RunFor<ModelReport>(
+      [&] { return Pack(inputs, folder, options, pool); });
 }
 
 }  // namespace npuref

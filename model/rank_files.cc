@@ -10,6 +10,8 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_kinds.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/strategy/strategy_file.h"
 
@@ -28,7 +30,8 @@ absl::StatusOr<std::string> OnlyWeights(const std::string& folder) {
                           ListFolder(folder));
   std::vector<std::string> files;
   for (const std::string& member : members) {
-    if (member.ends_with(".index.json") || IsUnifiedIndex(member))
+    if (member.ends_with(".index.json") || IsUnifiedIndex(member) ||
+        member.ends_with("/model.npr"))
       return member;
     if (HoldsWeights(member)) files.push_back(member);
   }
@@ -41,10 +44,15 @@ absl::StatusOr<std::string> OnlyWeights(const std::string& folder) {
 
 // The files of weights that one input stands for.
 absl::StatusOr<std::vector<std::string>> Expand(const std::string& input) {
+  NPUREF_RETURN_IF_ERROR(SettleFolder(input));
   if (!IsFolder(input)) return std::vector{input};
   NPUREF_ASSIGN_OR_RETURN(std::vector<std::string> paths, ListFolder(input));
   std::erase_if(paths, [](const std::string& path) {
-    return !RankInName(path) || !(IsFolder(path) || HoldsWeights(path));
+    if (!RankInName(path)) return true;
+    if (!IsFolder(path)) return !HoldsWeights(path);
+    // One that is a link stays behind when a model goes to fewer ranks.
+    const absl::StatusOr<std::vector<std::string>> members = ListFolder(path);
+    return members.ok() && members->empty();
   });
   if (paths.empty()) paths = {input};
   for (std::string& path : paths) {
@@ -123,6 +131,14 @@ absl::Status RankFiles::CheckComplete(int64_t ranks) const {
   return absl::NotFoundError(
       absl::StrCat(place, ": of ", ranks,
                    " ranks, these are missing: ", absl::StrJoin(gaps, ", ")));
+}
+
+absl::Status CheckSameRun(const TensorFile& one, const TensorFile& other) {
+  if (one.notes().rank->run == other.notes().rank->run) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat(one.path(), " and ", other.path(),
+                   " are of different runs: they were packed from other "
+                   "sources, or with other options"));
 }
 
 }  // namespace npuref

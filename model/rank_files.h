@@ -40,6 +40,10 @@ struct RankFiles {
   std::string place;
 };
 
+// Fails unless two .npr files of ranks come from one source and the same
+// options.
+absl::Status CheckSameRun(const TensorFile& one, const TensorFile& other);
+
 }  // namespace npuref
 
 #endif  // NPUREF_MODEL_RANK_FILES_H_

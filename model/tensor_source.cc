@@ -10,6 +10,7 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/views.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 
@@ -92,6 +93,23 @@ absl::Status TensorSource::CheckReplicas() {
                          : "an earlier stage"))));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> TensorSource::Checksum() {
+  constexpr int64_t kPiece = 1 << 20;
+  uint64_t checksum = 0;
+  for (int shard = 0; shard < std::ssize(tiles_); ++shard) {
+    NPUREF_ASSIGN_OR_RETURN(const TensorRef tile, Tile(shard));
+    const int64_t size = std::ssize(tile.bytes);
+    std::vector<uint64_t> pieces(CeilDiv(size, kPiece));
+    ParallelFor(pool_, std::ssize(pieces), [&](int64_t piece, int /*worker*/) {
+      pieces[piece] = Hash(tile.bytes.subspan(
+          piece * kPiece, std::min(kPiece, size - piece * kPiece)));
+    });
+    checksum = Hash(std::as_bytes(std::span(pieces)),
+                    Hash(AsBytes(tile.layout.ToString()), checksum));
+  }
+  return checksum;
 }
 
 absl::Status TensorSource::ViewAsInt4(const Shape& shape) {

@@ -32,6 +32,9 @@ class TensorSource {
   // Reads every rank's part, and fails if two of them disagree.
   absl::Status CheckReplicas();
 
+  // Of all its bytes, as the files hold them.
+  absl::StatusOr<uint64_t> Checksum();
+
   // Sees byte pairs as int4 of that shape. The tensor must be in one piece.
   absl::Status ViewAsInt4(const Shape& shape);
 

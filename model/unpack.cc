@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
+#include "npuref/base/job.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
@@ -18,8 +21,10 @@
 #include "npuref/model/model.h"
 #include "npuref/model/pack.h"
 #include "npuref/model/pack_plan.h"
+#include "npuref/model/rank_files.h"
 #include "npuref/model/tensor_source.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/tensor_writer.h"
@@ -47,12 +52,10 @@ absl::StatusOr<ModelReport> ForEachTensor(
   return report;
 }
 
-}  // namespace
-
-absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
-                                        const std::string& path,
-                                        const ModelOptions& options,
-                                        ThreadPool* pool) {
+absl::StatusOr<ModelReport> Unpack(const std::vector<std::string>& inputs,
+                                   const std::string& path,
+                                   const ModelOptions& options,
+                                   ThreadPool* pool) {
   NPUREF_ASSIGN_OR_RETURN(const Model model,
                           Model::Open(inputs, options.source_strategy));
   std::vector<ArrayInfo> arrays;
@@ -85,32 +88,59 @@ absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
   return report;
 }
 
+// A rank's file can be checked without the others, but those of one folder must
+// belong together.
+absl::StatusOr<ModelReport> VerifyEachAlone(
+    const std::vector<std::string>& paths, std::vector<TensorFile>& files) {
+  ModelReport report;
+  std::map<std::filesystem::path, TensorFile> first_in_folder;
+  for (const std::string& path : paths) {
+    NPUREF_RETURN_IF_ERROR(SettleFolder(path));
+    NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
+    if (const std::filesystem::path parent =
+            std::filesystem::path(path).parent_path();
+        file.notes().rank && RankInName(parent)) {
+      const TensorFile& first =
+          first_in_folder.try_emplace(parent.parent_path(), file).first->second;
+      NPUREF_RETURN_IF_ERROR(CheckSameRun(first, file));
+    }
+    for (const ArrayInfo& info : file.arrays()) {
+      NPUREF_RETURN_IF_ERROR(file.NotesOf(info.name).status());
+      NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
+      ++report.tensors;
+      report.bytes += array.view.byte_size();
+    }
+    ++report.ranks;
+    files.push_back(file);
+  }
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelReport> UnpackModel(const std::vector<std::string>& inputs,
+                                        const std::string& path,
+                                        const ModelOptions& options,
+                                        ThreadPool* pool) {
+  return Job::RunFor<ModelReport>(
+      [&] { return Unpack(inputs, path, options, pool); });
+}
+
 absl::StatusOr<ModelReport> VerifyModel(const std::vector<std::string>& inputs,
                                         const ModelOptions& options,
                                         ThreadPool* pool) {
   ModelReport report;
   std::vector<TensorFile> files;
   if (!inputs.empty() && std::ranges::none_of(inputs, IsFolder)) {
-    // A rank's file can be checked without the others.
-    for (const std::string& path : inputs) {
-      NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
-      for (const ArrayInfo& info : file.arrays()) {
-        NPUREF_RETURN_IF_ERROR(file.NotesOf(info.name).status());
-        NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
-        ++report.tensors;
-        report.bytes += array.view.byte_size();
-      }
-      ++report.ranks;
-      files.push_back(file);
-    }
+    NPUREF_ASSIGN_OR_RETURN(report, VerifyEachAlone(inputs, files));
   } else {
     NPUREF_ASSIGN_OR_RETURN(const Model model,
                             Model::Open(inputs, options.source_strategy));
-    NPUREF_ASSIGN_OR_RETURN(
-        report, ForEachTensor(model, options, pool,
-                              [](const ModelTensor&, TensorSource&) {
-                                return absl::OkStatus();
-                              }));
+    const auto nothing_more = [](const ModelTensor&, TensorSource&) {
+      return absl::OkStatus();
+    };
+    NPUREF_ASSIGN_OR_RETURN(report,
+                            ForEachTensor(model, options, pool, nothing_more));
     files = model.files;
   }
   const auto unchecked =

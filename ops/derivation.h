@@ -4,7 +4,6 @@
 #ifndef NPUREF_OPS_DERIVATION_H_
 #define NPUREF_OPS_DERIVATION_H_
 
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -60,8 +59,6 @@ struct Derivation {
   CastOptions cast;
   // Whether the case says how its products are summed.
   bool names_unit = false;
-  // Keeps operands alive that were computed for it.
-  std::vector<std::shared_ptr<const Tensor>> owners;
 
  private:
   // Makes the output's cast a step on the way.

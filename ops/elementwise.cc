@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "npuref/base/float_mode.h"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 
@@ -38,6 +39,7 @@ absl::StatusOr<Tensor> Map(const TensorRef& a, const TensorRef& b,
   const int64_t x_step = row_length(a.layout.shape()) == 1 ? 0 : 1;
   const int64_t y_step = row_length(b.layout.shape()) == 1 ? 0 : 1;
   for (int64_t first = 0; first < ElementCount(out.shape()); first += length) {
+    LeaveIfStopped();
     const Shape at = Unravel(first, out.shape());
     const T* x = reinterpret_cast<const T*>(left.bytes().data()) +
                  IndexIn(a.layout.shape(), at);

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <tuple>
 #include <utility>
 #include <variant>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/format.h"
@@ -57,7 +60,22 @@ absl::StatusOr<int64_t> GroupsOf(const Node& user) {
 class Chooser {
  public:
   Chooser(const Graph& graph, std::vector<FormatWish> table, Warnings& warnings)
-      : graph_(graph), table_(std::move(table)), warnings_(warnings) {}
+      : graph_(graph), table_(std::move(table)), warnings_(warnings) {
+    std::map<std::tuple<std::string, int64_t, int>, int> numbers;
+    for (const Node& user : graph.nodes) {
+      const absl::StatusOr<int64_t> groups = GroupsOf(user);
+      const std::optional<Shape>& first_input =
+          user.sources.empty() ? user.shape
+                               : graph.nodes[user.sources[0]].shape;
+      const auto kind =
+          numbers
+              .try_emplace({user.op, groups.value_or(-1),
+                            first_input ? first_input->size() : -1},
+                           numbers.size())
+              .first;
+      kinds_.push_back(kind->second);
+    }
+  }
 
   absl::StatusOr<std::vector<FormatChoice>> ChooseAll() {
     // An accumulator follows its weight, so accumulators go last.
@@ -105,11 +123,27 @@ class Chooser {
     return choice;
   }
 
+  // Users of one kind have the same wish, and the last wish wins. Direct uses
+  // all count, since an accumulator follows the weight of its own user.
+  std::vector<Use> LastUseOfEachKind(int parameter) const {
+    LeaveIfStopped();
+    const std::vector<Use> all = walk_.RealUses(parameter);
+    const size_t direct = walk_.DirectUseCount(parameter);
+    std::set<std::pair<int, int>> seen;
+    std::vector<Use> kept;
+    for (size_t i = all.size(); i-- > 0;) {
+      if (seen.insert({kinds_[all[i].node], all[i].input}).second || i < direct)
+        kept.push_back(all[i]);
+    }
+    std::ranges::reverse(kept);
+    return kept;
+  }
+
   absl::StatusOr<FormatChoice> FromTable(int parameter) {
     const Node& node = graph_.nodes[parameter];
     FormatChoice choice = {node.name, FormatChoice::kDefault,
                            DefaultFormat(node)};
-    for (const Use& use : walk_.RealUses(parameter)) {
+    for (const Use& use : LastUseOfEachKind(parameter)) {
       NPUREF_ASSIGN_OR_RETURN(const std::optional<FormatChoice> wanted,
                               WishOf(parameter, use));
       if (!wanted) continue;
@@ -172,6 +206,9 @@ class Chooser {
   const GraphWalk walk_{graph_};
   const std::vector<FormatWish> table_;
   Warnings& warnings_;
+  // For each node, a number that stands for all that its wishes depend on: its
+  // operator, its groups and the rank of its first input.
+  std::vector<int> kinds_;
   std::map<int, FormatChoice> choices_;
 };
 

@@ -1,7 +1,7 @@
 #include "npuref/param/graph_walk.h"
 
 #include <cstddef>
-#include <set>
+#include <utility>
 
 #include "npuref/base/text.h"
 
@@ -19,11 +19,18 @@ bool IsTransparent(const Node& node) {
 }  // namespace
 
 GraphWalk::GraphWalk(const Graph& graph)
-    : graph_(graph), uses_(graph.nodes.size()) {
+    : graph_(graph), uses_(graph.nodes.size()), queued_in_(graph.nodes.size()) {
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     int input = 0;
     for (const int source : graph.nodes[node].sources)
-      uses_[source].push_back({node, input++});
+      uses_[source].push_back({.node = node, .input = input++});
+  }
+  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+    Passage passage =
+        IsTransparent(graph.nodes[node]) ? Passage::kPass : Passage::kCollect;
+    if (IsOneOf(graph.nodes[node].op, "Partial") && FeedsSwitch(node))
+      passage = Passage::kPassIntoBranch;
+    passages_.push_back(passage);
   }
 }
 
@@ -59,22 +66,22 @@ std::optional<int> GraphWalk::WeightOf(int parameter) const {
 std::vector<Use> GraphWalk::RealUses(int parameter) const {
   const std::optional<int> weight = WeightOf(parameter);
   std::vector<Use> queue = uses_[parameter];
-  std::set<int> queued;
-  for (const Use& use : queue) queued.insert(use.node);
+  const int walk = ++walks_;
+  for (const Use& use : queue) queued_in_[use.node] = walk;
   std::vector<Use> real;
   for (size_t next = 0; next < queue.size(); ++next) {
     const Use use = queue[next];
-    const Node& user = graph_.nodes[use.node];
-    if (!IsTransparent(user)) {
+    const Passage passage = passages_[use.node];
+    if (passage == Passage::kCollect) {
       real.push_back(use);
       continue;
     }
     // Nothing could turn NC1HWC0 back into ND on the way into a branch.
-    if (weight && IsOneOf(user.op, "Partial") && FeedsSwitch(use.node) &&
-        !FeedsConv2D(*weight))
+    if (passage == Passage::kPassIntoBranch && weight && !FeedsConv2D(*weight))
       return {};
     for (const Use& onward : uses_[use.node]) {
-      if (queued.insert(onward.node).second) queue.push_back(onward);
+      if (std::exchange(queued_in_[onward.node], walk) != walk)
+        queue.push_back(onward);
     }
   }
   return real;

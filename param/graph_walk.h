@@ -3,6 +3,7 @@
 #ifndef NPUREF_PARAM_GRAPH_WALK_H_
 #define NPUREF_PARAM_GRAPH_WALK_H_
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ class GraphWalk {
   // such as Load and Cast. None under the momentum exception.
   std::vector<Use> RealUses(int parameter) const;
 
+  // So many of them come first, at most, that take the parameter itself.
+  size_t DirectUseCount(int parameter) const { return uses_[parameter].size(); }
+
   // The weight whose ApplyMomentum has the parameter as its accumulator.
   std::optional<int> WeightOf(int parameter) const;
 
@@ -37,6 +41,13 @@ class GraphWalk {
 
   const Graph& graph_;
   std::vector<std::vector<Use>> uses_;
+  // What the walk does at each node. One chain of UpdateState may lead every
+  // parameter through most of the graph, so this is worked out once.
+  enum class Passage : uint8_t { kCollect, kPass, kPassIntoBranch };
+  std::vector<Passage> passages_;
+  // For each node, the last walk that queued it.
+  mutable std::vector<int> queued_in_;
+  mutable int walks_ = 0;
 };
 
 }  // namespace npuref

@@ -78,6 +78,8 @@ class Encoder {
                            const TensorNotes& /*notes*/) {
     return file_.Write(data);
   }
+  // RankNotes::run, which is known only once all data has been read.
+  virtual void SetRun(uint64_t /*run*/) {}
   virtual absl::Status End() { return absl::OkStatus(); }
 
  protected:

@@ -53,6 +53,9 @@ struct RankNotes {
   std::optional<int64_t> stage;
   // As JSON, without the layouts that this file's tensors have.
   std::string strategy;
+  // A hash of the source and the options, which all ranks of one pack share.
+  // Version 0.1.0 wrote none, which reads as 0.
+  uint64_t run = 0;
 };
 
 struct FileNotes {

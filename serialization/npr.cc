@@ -72,6 +72,7 @@ absl::Status ReadFileNotes(Bytes bytes, FileNotes& notes) {
                                      ranks,
                                      {},
                                      std::string(index.Text(npr::kStrategy))});
+    rank.run = index.Integer(npr::kRun);
     if (index.Has(npr::kStage)) rank.stage = index.Integer(npr::kStage);
     index.Expect(rank.rank >= 0 && rank.rank < ranks && ranks <= kMaxDevices);
   }
@@ -137,6 +138,7 @@ class NprEncoder final : public Encoder {
           .Integer(npr::kRanks, rank->ranks)
           .Text(npr::kStrategy, rank->strategy);
       if (rank->stage) index_.Integer(npr::kStage, *rank->stage);
+      run_ = rank->run;
     }
     return file_.Write(AsBytes(
         absl::StrCat(npr::kMagic, LittleEndian(npr::kFormatVersion, 8))));
@@ -172,7 +174,10 @@ class NprEncoder final : public Encoder {
     return file_.Write(data);
   }
 
+  void SetRun(uint64_t run) override { run_ = run; }
+
   absl::Status End() override {
+    if (run_ != 0) index_.Fixed64(npr::kRun, run_);
     const std::string& index = index_.Child(npr::kPool, pool_).text();
     return file_.Write(AsBytes(
         absl::StrCat(index, LittleEndian(index.size(), 8),
@@ -188,6 +193,7 @@ class NprEncoder final : public Encoder {
     return entry->second;
   }
 
+  uint64_t run_ = 0;
   WireWriter index_;
   WireWriter pool_;
   absl::flat_hash_map<std::string, int64_t> offsets_;

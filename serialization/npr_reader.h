@@ -32,7 +32,8 @@ enum IndexField : uint8_t {
   kRanks,
   kStage,
   kStrategy,
-  kKeptHeader
+  kKeptHeader,
+  kRun
 };
 enum TensorField : uint8_t {
   kName = 1,

@@ -13,6 +13,7 @@
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/output_file.h"
+#include "npuref/serialization/io/output_folder.h"
 #include "npuref/serialization/tensor_file.h"
 
 namespace npuref {
@@ -28,6 +29,8 @@ class TensorWriter {
                     OutputFolder* folder = nullptr);
   // The next array, which must be as its ArrayInfo says.
   absl::Status Add(const TensorView& array, const TensorNotes& notes = {});
+  void SetRun(uint64_t run) { encoder_->SetRun(run); }
+
   absl::Status Commit();
 
  private:

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/float_mode.h"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/layout_internals.h"
@@ -61,6 +62,7 @@ void ForEachDifference(std::span<const TensorView> sides, bool all,
   for (int64_t first = 0; first < count; first += kNumberChunk) {
     const int64_t size = std::min(kNumberChunk, count - first);
     if (!all && same_bytes(first, size)) continue;
+    LeaveIfStopped();
     for (size_t side = 0; side < sides.size(); ++side)
       ElementNumbers(sides[side].type, sides[side].bytes(), first, size,
                      chunk[side].data());

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "npuref/base/float_mode.h"
+#include "npuref/base/job.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/layout/layout.h"
@@ -122,6 +123,7 @@ absl::StatusOr<OutputBounds> OutputBounds::Of(const Contraction& contraction,
   OutputRanges ranges(contraction);
   FloatList limits(columns);
   for (int64_t first = 0; first < ElementCount(box.shape); first += columns) {
+    LeaveIfStopped();
     Shape place = Unravel(first, box.shape);
     const int64_t offset = *matrices.Offset(place);
     float* sums = ElementsOf<float>(low) + offset;

@@ -169,25 +169,28 @@ class Planner {
   // Lets an HcomAllReduce before or after `value` serve for the dies too, if
   // there is one.
   bool UseExistingAllReduce(int value) {
-    std::vector<bool> after(graph_.nodes.size());
-    std::vector<bool> before(graph_.nodes.size());
-    after[value] = before[value] = true;
-    for (size_t i = value; i < after.size(); ++i) {
+    if (first_all_reduce_.empty()) FindAllReduces();
+    const size_t found = first_all_reduce_[value];
+    if (found == graph_.nodes.size()) return false;
+    plan_.nodes[found].fission = true;
+    return true;
+  }
+
+  void FindAllReduces() {
+    const size_t count = graph_.nodes.size();
+    std::vector<size_t> before(count);
+    for (size_t i = 0; i < count; ++i)
+      before[i] = plan_.nodes[i].MaySumOverDies() ? i : count;
+    std::vector<size_t> after = before;
+    for (size_t i = 0; i < count; ++i) {
+      const size_t mirrored = count - 1 - i;
       for (const int source : graph_.nodes[i].sources)
-        after[i] = after[i] || after[source];
+        before[i] = std::min(before[i], before[source]);
+      for (const int source : graph_.nodes[mirrored].sources)
+        after[source] = std::min(after[source], after[mirrored]);
     }
-    for (int i = value; i >= 0; --i) {
-      for (const int source : graph_.nodes[i].sources)
-        before[source] = before[source] || before[i];
-    }
-    for (size_t i = 0; i < after.size(); ++i) {
-      PlannedNode& node = plan_.nodes[i];
-      if ((before[i] || after[i]) && node.MaySumOverDies()) {
-        node.fission = true;
-        return true;
-      }
-    }
-    return false;
+    for (size_t i = 0; i < count; ++i)
+      first_all_reduce_.push_back(std::min(before[i], after[i]));
   }
 
   absl::Status Cut(int index) {
@@ -231,6 +234,9 @@ class Planner {
   const Graph& graph_;
   DiePlan& plan_;
   int counts_[4] = {};
+  // For each node, the first HcomAllReduce that is before or after it, or else
+  // the number of nodes.
+  std::vector<size_t> first_all_reduce_;
 };
 
 }  // namespace

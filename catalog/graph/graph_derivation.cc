@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -53,7 +54,6 @@ class GraphReader {
     if (!derivation) return std::nullopt;
     for (size_t i = 1; i < chain.size(); ++i)
       NPUREF_RETURN_IF_ERROR(Append(chain[i], *derivation));
-    derivation->owners = std::move(owners_);
     return derivation;
   }
 
@@ -85,15 +85,19 @@ class GraphReader {
   // Computes what the chain takes in. None of it depends on a product, so every
   // correct device has the same bits there.
   absl::Status ComputeOperands(const std::vector<int>& chain) {
-    std::vector<bool> needed(graph_.nodes.size());
-    for (const int node : chain) needed[node] = true;
-    for (int node = chain.back(); node >= 0; --node) {
-      if (!needed[node]) continue;
-      for (const int source : graph_.nodes[node].sources) needed[source] = true;
+    const std::set<int> in_chain(chain.begin(), chain.end());
+    std::set<int> needed;
+    for (std::vector<int> waiting = chain; !waiting.empty();) {
+      const Node& node = graph_.nodes[waiting.back()];
+      waiting.pop_back();
+      for (const int source : node.sources) {
+        if (!values_[source] && !in_chain.contains(source) &&
+            needed.insert(source).second)
+          waiting.push_back(source);
+      }
     }
-    for (const int node : chain) needed[node] = false;
-    for (int node = 0; node < chain.back(); ++node) {
-      if (!needed[node] || values_[node]) continue;
+    for (const int node : needed) {
+      if (values_[node]) continue;
       NPUREF_ASSIGN_OR_RETURN(
           std::vector<Tensor> outputs,
           plan_.nodes[node].problem->Run(InputsOf(node), pool_));
@@ -139,14 +143,16 @@ class GraphReader {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Derivation>> DeriveValue(
-    const Graph& graph, const DiePlan& plan, std::span<const TensorRef> inputs,
-    int value, const OutputPart& part, ThreadPool* pool) {
-  const bool is_computed = value >= std::ssize(inputs);
-  if (!is_computed || plan.nodes.size() != graph.nodes.size() ||
-      plan.nodes[value].layout.type() != part.type)
-    return std::nullopt;
-  return GraphReader(graph, plan, inputs, pool).Derive(value, part);
+ValueDeriver DeriverOf(const Graph& graph, const DiePlan& plan,
+                       std::span<const TensorRef> inputs, ThreadPool* pool) {
+  const auto reader = std::make_shared<GraphReader>(graph, plan, inputs, pool);
+  return [reader, &plan, first_computed = std::ssize(inputs)](
+             int value, const OutputPart& part)
+             -> absl::StatusOr<std::optional<Derivation>> {
+    if (value < first_computed || plan.nodes[value].layout.type() != part.type)
+      return std::nullopt;
+    return reader->Derive(value, part);
+  };
 }
 
 }  // namespace npuref

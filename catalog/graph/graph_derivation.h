@@ -4,6 +4,7 @@
 #ifndef NPUREF_CATALOG_GRAPH_GRAPH_DERIVATION_H_
 #define NPUREF_CATALOG_GRAPH_GRAPH_DERIVATION_H_
 
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -16,11 +17,16 @@
 
 namespace npuref {
 
-// `inputs` are the values of the graph's first nodes, and `value` is a node's
-// place. Nothing if it depends on two products, or on a sum over dies.
-absl::StatusOr<std::optional<Derivation>> DeriveValue(
-    const Graph& graph, const DiePlan& plan, std::span<const TensorRef> inputs,
-    int value, const OutputPart& part, ThreadPool* pool);
+// Takes a node's place. Gives nothing if its value depends on two products, or
+// on a sum over dies. A derivation lasts as long as the function does.
+using ValueDeriver = std::function<absl::StatusOr<std::optional<Derivation>>(
+    int value, const OutputPart& part)>;
+
+// `inputs` are the values of the graph's first nodes. It computes each further
+// value once, when that is first needed. The graph, the plan and the inputs'
+// memory must outlive it.
+ValueDeriver DeriverOf(const Graph& graph, const DiePlan& plan,
+                       std::span<const TensorRef> inputs, ThreadPool* pool);
 
 }  // namespace npuref
 

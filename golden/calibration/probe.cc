@@ -129,8 +129,9 @@ absl::StatusOr<std::vector<std::string>> WriteProbes(
     return Invalid("probes are of the floats that MatMul takes, not of ",
                    Name(type));
   const DefaultFloatMode float_mode;
-  GoldenWriter writer;
-  NPUREF_RETURN_IF_ERROR(writer.Open(folder));
+  OutputFolder output;
+  NPUREF_RETURN_IF_ERROR(output.Open(folder));
+  GoldenWriter writer(output);
   writer.header()["op"] = "probe";
   NPUREF_ASSIGN_OR_RETURN(
       const Layout out,
@@ -150,7 +151,8 @@ absl::StatusOr<std::vector<std::string>> WriteProbes(
     writer.Announce(result, out);
     awaited.push_back(result.File());
   }
-  NPUREF_RETURN_IF_ERROR(writer.Commit().status());
+  NPUREF_RETURN_IF_ERROR(writer.Finish());
+  NPUREF_RETURN_IF_ERROR(output.Commit());
   return awaited;
 }
 

@@ -1,6 +1,7 @@
 #include "npuref/golden/cases/bound_case.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -218,14 +219,21 @@ std::vector<std::optional<TensorRef>> BoundCase::ByPort(
   return by_port;
 }
 
-absl::StatusOr<std::optional<Derivation>> BoundCase::Derive(
-    const std::vector<SharedTensor>& inputs, const std::string& output,
-    ResultPart result, ThreadPool* pool) const {
-  result.port = std::ranges::find(output_names, output) - output_names.begin();
-  if (result.port == output_names.size()) return std::nullopt;
-  if (!graph) return problem->Derive(ByPort(inputs), result);
-  return DeriveValue(*graph, *plan, Refs(inputs), graph->results[result.port],
-                     result.part, pool);
+BoundCase::Deriver BoundCase::DeriverFor(
+    const std::vector<SharedTensor>& inputs, ThreadPool* pool) const {
+  std::map<std::string, size_t> port_of;
+  for (size_t port = 0; port < output_names.size(); ++port)
+    port_of.emplace(output_names[port], port);
+  ValueDeriver of_value;
+  if (graph) of_value = DeriverOf(*graph, *plan, Refs(inputs), pool);
+  return [this, &inputs, port_of, of_value](
+             const std::string& output,
+             ResultPart result) -> absl::StatusOr<std::optional<Derivation>> {
+    if (!port_of.contains(output)) return std::nullopt;
+    result.port = port_of.at(output);
+    if (!graph) return problem->Derive(ByPort(inputs), result);
+    return of_value(graph->results[result.port], result.part);
+  };
 }
 
 bool BoundCase::LeavesUnitOpen() const {

@@ -6,6 +6,7 @@
 #define NPUREF_GOLDEN_CASES_BOUND_CASE_H_
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -53,10 +54,13 @@ struct BoundCase {
   std::vector<std::optional<TensorRef>> ByPort(
       const std::vector<SharedTensor>& inputs) const;
 
-  // For the output of this name. Nothing if no Derivation can say it.
-  absl::StatusOr<std::optional<Derivation>> Derive(
-      const std::vector<SharedTensor>& inputs, const std::string& output,
-      ResultPart result, ThreadPool* pool) const;
+  // Gives the derivation of the output of this name, or nothing if none can say
+  // it.
+  using Deriver = std::function<absl::StatusOr<std::optional<Derivation>>(
+      const std::string& output, ResultPart result)>;
+  // This and the inputs must outlive it, and it its derivations.
+  Deriver DeriverFor(const std::vector<SharedTensor>& inputs,
+                     ThreadPool* pool) const;
 
   // Whether it sums float products without saying how.
   bool LeavesUnitOpen() const;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/kernels/cast.h"
 #include "npuref/layout/layout_internals.h"
@@ -55,6 +56,8 @@ void FactorReader::ReadPatches(const Patches& patches, const Shape& batch,
 
 absl::Status FactorReader::Read(const Shape& batch, const Rect& rect,
                                 std::byte* block) {
+  // Every long sum comes through here, block by block.
+  LeaveIfStopped();
   if (const auto* patches = std::get_if<Patches>(&factors_.source)) {
     ReadPatches(*patches, batch, rect, block);
   } else {

@@ -18,7 +18,7 @@
 namespace npuref {
 namespace {
 
-struct Job {
+struct ProductJob {
   const Contraction& contraction;
   // If not null, the finished sums, which only need the epilogue and the cast.
   const TensorRef* finished_sums;
@@ -31,7 +31,7 @@ struct Job {
 // Whether sums are collected apart from the unit's own, in their float32 or
 // int32: because K is summed in parts, or because the exact unit's float64 has
 // to be rounded before the epilogue.
-bool NeedsTotal(const Job& job) {
+bool NeedsTotal(const ProductJob& job) {
   const Contraction& contraction = job.contraction;
   return job.finished_sums != nullptr || contraction.cuts.split_k > 1 ||
          contraction.cuts.scale_block != 0 ||
@@ -41,7 +41,7 @@ bool NeedsTotal(const Job& job) {
 
 // How the exact unit rounds to float64. After rounding to odd, a cast to a
 // narrower type rounds as if it were the only one.
-Rounding ExactRounding(const Job& job) {
+Rounding ExactRounding(const ProductJob& job) {
   const bool is_last_rounding =
       !NeedsTotal(job) && job.contraction.out_type == DataType::kFloat64;
   return is_last_rounding ? job.contraction.out_cast.rounding : Rounding::kOdd;
@@ -50,7 +50,7 @@ Rounding ExactRounding(const Job& job) {
 // Finishes one tile at a time, for one thread.
 class TileWorker {
  public:
-  TileWorker(Job& job, const Blocking& blocking)
+  TileWorker(ProductJob& job, const Blocking& blocking)
       : job_(job),
         contraction_(job.contraction),
         uses_total_(NeedsTotal(job)),
@@ -173,7 +173,7 @@ class TileWorker {
     }
   }
 
-  Job& job_;
+  ProductJob& job_;
   const Contraction& contraction_;
   const bool uses_total_;
   TileSummer summer_;
@@ -188,7 +188,7 @@ class TileWorker {
 
 // Large tiles pack least often. They shrink until they fit the scratch, and
 // until they share out evenly over the threads.
-Blocking ChooseBlocking(Job& job, int64_t batches, int64_t rows,
+Blocking ChooseBlocking(ProductJob& job, int64_t batches, int64_t rows,
                         int64_t columns, int threads) {
   // Room for a thread's stack and plans, beside what TileWorker counts.
   constexpr int64_t kOverhead = 192 << 10;
@@ -223,7 +223,7 @@ Blocking ChooseBlocking(Job& job, int64_t batches, int64_t rows,
   }
 }
 
-absl::Status RunJob(Job job, ThreadPool* pool) {
+absl::Status RunTiles(ProductJob job, ThreadPool* pool) {
   Shape tiles = job.contraction.box.shape;
   if (ElementCount(tiles) == 0) return absl::OkStatus();
   const int last = tiles.size() - 1;
@@ -257,8 +257,8 @@ absl::Status RunJob(Job job, ThreadPool* pool) {
 
 absl::Status RunProduct(const Contraction& contraction, const Layout& out,
                         std::byte* out_data, ThreadPool* pool) {
-  return RunJob({.contraction = contraction, .out = out, .out_data = out_data},
-                pool);
+  return RunTiles(
+      {.contraction = contraction, .out = out, .out_data = out_data}, pool);
 }
 
 absl::StatusOr<Tensor> RunProduct(const Contraction& contraction,
@@ -276,11 +276,11 @@ absl::StatusOr<Tensor> RunProduct(const Contraction& contraction,
 absl::Status FinishSums(const Contraction& contraction, const TensorRef& sums,
                         const Layout& out, std::byte* out_data,
                         ThreadPool* pool) {
-  return RunJob({.contraction = contraction,
-                 .finished_sums = &sums,
-                 .out = out,
-                 .out_data = out_data},
-                pool);
+  return RunTiles({.contraction = contraction,
+                   .finished_sums = &sums,
+                   .out = out,
+                   .out_data = out_data},
+                  pool);
 }
 
 }  // namespace npuref

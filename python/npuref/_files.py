@@ -24,13 +24,9 @@ def load(
     A .bin file needs `dtype` and `shape`. With `mmap`, the file is mapped and not copied. It must
     then stay as it is while the array lives: if it shrinks, reading the array kills the process.
     """
-    options = c_options({"dtype": optional_type_name(dtype), "shape": shape})
+    options = c_options({"dtype": optional_type_name(dtype), "shape": shape, "copy": not mmap})
     tensor = Handle(lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(path), options)
-    array = to_array(tensor, read_only=True)
-    if not mmap and not array.flags.owndata:
-        array = array.copy()
-        array.flags.writeable = False
-    return array
+    return to_array(tensor, read_only=True)
 
 
 def save(path: FilePath, arrays: Operand | Mapping[str, Operand]) -> None:

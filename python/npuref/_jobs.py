@@ -37,7 +37,7 @@ class Report:
         return self.text
 
 
-def _warn(messages: Sequence[str]) -> None:
+def warn(messages: Sequence[str]) -> None:
     """Each warning points to the line that called this package."""
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__package__") == __package__:
@@ -49,7 +49,7 @@ def _warn(messages: Sequence[str]) -> None:
 def take_report(function: Callable[..., int], *arguments: object) -> Report:
     """Calls a function of the library that gives a report, and passes its warnings on."""
     report = Handle(function, lib.npuref_report_destroy, *arguments)
-    _warn(lib.npuref_report_warnings(report.address).decode(errors="replace").splitlines())
+    warn(lib.npuref_report_warnings(report.address).decode(errors="replace").splitlines())
     return Report(
         bool(lib.npuref_report_passed(report.address)),
         lib.npuref_report_text(report.address).decode(errors="replace"),
@@ -114,7 +114,7 @@ def compare(
             raise TypeError("a path needs a path as its golden; npuref.load reads one as an array")
         paths = path_word(golden), path_word(actual)
         report = run("compare", *paths, output=output, threads=threads, **options)
-        _warn(report.json["warnings"])
+        warn(report.json["warnings"])
         return report
     if isinstance(golden, (str, os.PathLike)):
         data = device_bytes(actual)

@@ -6,7 +6,8 @@ import ctypes
 import json
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +17,8 @@ _SIGNATURES = {
     "version": "s",
     "last_error": "s",
     "last_error_is_memory": "i",
+    "last_warnings": "s",
+    "set_stop_check": "-p",
     "plan_create": "ispnsssp",
     "plan_src_bytes": "np",
     "plan_dst_bytes": "np",
@@ -75,8 +78,49 @@ lib = _load()
 VERSION: str = lib.npuref_version().decode()
 
 
+class _Signals:
+    """Lets Python's signal handlers run during a long call, which stops if one of them raises.
+
+    Handlers run on the main thread, whenever it runs Python code. The library therefore calls back
+    now and then. The callback is a generator, since that resumes inside its `try`: a function could
+    be interrupted before its first statement.
+    """
+
+    def __init__(self) -> None:
+        self.is_watched = False
+        self.raised: list[BaseException] = []
+        answers = self._answers()
+        next(answers)
+        self._callback = ctypes.CFUNCTYPE(c_int)(answers.__next__)
+
+    def _answers(self) -> Iterator[int]:
+        while True:
+            try:
+                while True:
+                    yield len(self.raised)
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                self.raised.append(error)
+
+    def watch(self) -> None:
+        """Takes effect on the main thread, which need not be the one that imported the package."""
+        if threading.current_thread() is threading.main_thread():
+            lib.npuref_set_stop_check(self._callback)
+            self.is_watched = True
+
+
+_signals = _Signals()
+_signals.watch()
+_STOPPED = 7
+
+
 def fail(status: int) -> NoReturn:
     """Raises the error of a call that this thread just made."""
+    if status == _STOPPED and _signals.raised:
+        error = _signals.raised.pop()
+        _signals.raised.clear()
+        raise error
     message = lib.npuref_last_error().decode(errors="replace")
     if lib.npuref_last_error_is_memory():
         raise _OutOfMemoryError(message)
@@ -93,6 +137,8 @@ class Handle:
     def __init__(
         self, create: Callable[..., int], destroy: Callable[..., None], *arguments: object
     ) -> None:
+        if not _signals.is_watched:
+            _signals.watch()
         out = c_void_p()
         if status := create(*arguments, ctypes.byref(out)):
             fail(status)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from npuref._arrays import DTypeLike, as_array, optional_type_name
-from npuref._jobs import Report, take_report
+from npuref._jobs import Report, take_report, warn
 from npuref._library import Handle, c_options, c_text, c_threads, fail, lib
 from npuref._memory import Array
 from npuref._tensor import Operand, Stored, c_named, to_array, wrap
@@ -81,6 +81,8 @@ def call(op: str, /, *inputs: Operand | None, threads: int | None = None, **keyw
     ):
         fail(status)
     handles = [Handle.adopt(address, lib.npuref_tensor_destroy) for address in results if address]
+    if warnings := lib.npuref_last_warnings():
+        warn(warnings.decode(errors="replace").splitlines())
     arrays = tuple(to_array(handle) for handle in handles)
     return arrays[0] if len(arrays) == 1 else arrays
 

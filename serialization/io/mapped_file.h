@@ -20,9 +20,11 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
-// Maps a regular file for reading. An error names the path and the cause.
+// Maps a regular file for reading, and notes it as a source of the job. An
+// error names the path and the cause.
 absl::StatusOr<SharedBytes> MapFile(const std::string& path);
 
+bool IsFile(const std::string& path);
 bool IsFolder(const std::string& path);
 
 // The paths of what a folder holds, sorted, without hidden names.

@@ -4,10 +4,7 @@
 #ifndef NPUREF_SERIALIZATION_IO_OUTPUT_FILE_H_
 #define NPUREF_SERIALIZATION_IO_OUTPUT_FILE_H_
 
-#include <filesystem>
-#include <set>
 #include <string>
-#include <vector>
 
 #include <cstdint>
 #include "absl/status/status.h"
@@ -23,6 +20,7 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
+  // Fails if the job has read the file that is there.
   absl::Status Open(const std::string& path);
   absl::Status Write(Bytes bytes);
   absl::Status Commit();
@@ -35,6 +33,8 @@ class OutputFile {
  private:
   friend class OutputFolder;
 
+  // Opens a new file at `stage`, which is going to be at `path`.
+  absl::Status OpenStaged(const std::string& path, const std::string& stage);
   absl::Status Failure();
 
   std::string path_;
@@ -51,47 +51,11 @@ class OutputFile {
 
 absl::Status WriteFile(const std::string& path, Bytes bytes);
 
-// Files that join a folder together. Other files in the folder are kept.
-class OutputFolder {
- public:
-  OutputFolder() = default;
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-  ~OutputFolder();
+// The error of a write that failed with this errno.
+absl::Status CannotWrite(const std::string& path, int error);
 
-  // Creates the folder and its parents if need be. They go again unless Commit
-  // succeeds. Fails while another process is writing to the folder.
-  // With `share`, such as a rank's name, runs of other shares may be at work
-  // too.
-  absl::Status Open(const std::string& path, const std::string& share = "");
-
-  // Waits until no other run may change the folder. Commit does so itself.
-  void Lock() const;
-
-  // `name` is relative to the folder and may have subfolders. The file must be
-  // committed before the folder is.
-  absl::Status Start(const std::string& name, OutputFile& file);
-  std::string PathOf(const std::string& name) const { return root_ / name; }
-  absl::Status Write(const std::string& name, Bytes bytes);
-
-  // Moves the files into place and deletes those of `stale`. The file written
-  // last is the mark of a complete folder. All old versions go first, so that a
-  // kill cannot leave old and new files side by side.
-  absl::Status Commit(const std::set<std::string>& stale = {});
-
- private:
-  absl::Status MakeFolders(const std::filesystem::path& path);
-
-  std::filesystem::path root_;
-  std::filesystem::path stage_;
-  std::vector<std::string> names_;
-  std::vector<std::filesystem::path> created_;
-  int lock_ = -1;
-  int stage_lock_ = -1;
-};
-
-// Whether `name` is a relative path that stays within its folder.
-bool StaysInFolder(const std::string& name);
+// Fails if something is at the path that is no regular file.
+absl::Status CheckReplaceable(const std::string& path);
 
 }  // namespace npuref
 

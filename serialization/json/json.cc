@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/serialization/io/mapped_file.h"
@@ -56,7 +57,15 @@ void Print(const Json& json, const std::string& indent, std::string& out) {
 
 }  // namespace
 
+void Dismantle(Json& json) {
+  if (!json.is_structured()) return;
+  for (Json& item : json) Dismantle(item);
+  json.clear();
+}
+
 struct JsonField::Document {
+  ~Document() { Dismantle(root); }
+
   Json root;
   std::string path;
   absl::Status status;
@@ -144,6 +153,7 @@ std::vector<std::pair<std::string, JsonField>> JsonField::Members() const {
 }
 
 std::vector<JsonField> JsonField::Items() const {
+  LeaveIfStopped();
   std::vector<JsonField> items;
   if (!Expect(IsList(), "a list")) return items;
   for (const Json& item : *value_) {

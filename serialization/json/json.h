@@ -110,6 +110,10 @@ std::string JsonText(const Json& json);
 // The same without any white space.
 std::string CompactJsonText(const Json& json);
 
+// Empties a value without allocating. Its destructor does allocate, in
+// proportion to its size, and so ends the process if memory has run out.
+void Dismantle(Json& json);
+
 }  // namespace npuref
 
 #endif  // NPUREF_SERIALIZATION_JSON_JSON_H_

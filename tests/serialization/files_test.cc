@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/output_folder.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/tests/support/tensors.h"
 
