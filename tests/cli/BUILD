@@ -1,4 +1,13 @@
-load("//tools:rules.bzl", "npuref_test")
+load("//tools:rules.bzl", "npuref_binary", "npuref_test")
+
+# For interruption_test.py.
+npuref_binary(
+    name = "fault_injector.so",
+    testonly = True,
+    srcs = ["fault_injector.cc"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+)
 
 npuref_test(
     name = "cli_test",
