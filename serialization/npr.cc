@@ -177,8 +177,9 @@ class NprEncoder final : public Encoder {
   void SetRun(uint64_t run) override { run_ = run; }
 
   absl::Status End() override {
+    index_.Child(npr::kPool, pool_);
     if (run_ != 0) index_.Fixed64(npr::kRun, run_);
-    const std::string& index = index_.Child(npr::kPool, pool_).text();
+    const std::string& index = index_.text();
     return file_.Write(AsBytes(
         absl::StrCat(index, LittleEndian(index.size(), 8),
                      LittleEndian(Hash(AsBytes(index)), 8), npr::kMagic)));

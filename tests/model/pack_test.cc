@@ -21,6 +21,7 @@
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
+#include "npuref/serialization/npr_reader.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/strategy/strategy_file.h"
 #include "npuref/serialization/strategy/strategy_json.h"
@@ -120,8 +121,14 @@ TEST_F(PackTest, ReshardingEqualsPackingAfreshAndUnpackingRestoresTheFile) {
     ASSERT_OK(PackModel({model}, folder_ / "fresh", options[1]));
     for (int64_t rank = 0; rank < report.ranks; ++rank) {
       const std::string file = RankFileName(rank, "npr");
-      ASSERT_TRUE(SameBytes(AsBytes(folder_.Read("second/" + file)),
-                            AsBytes(folder_.Read("fresh/" + file))))
+      // The two differ in the run's identity, which ends the index, and so in
+      // the trailer.
+      const auto without_run = [&](const std::string& pack) {
+        const std::string bytes = folder_.Read(pack + file);
+        return bytes.substr(0, bytes.size() - 8 - npr::kTrailerBytes);
+      };
+      ASSERT_TRUE(SameBytes(AsBytes(without_run("second/")),
+                            AsBytes(without_run("fresh/"))))
           << round;
     }
     ExpectUnpacksTo({folder_ / "second"}, "m.safetensors");
@@ -260,11 +267,18 @@ TEST_F(PackTest, RanksFromSeveralRunsMustBeCompleteAndAgree) {
   const std::string other = Save("other.safetensors", arrays);
   pack(other, "b", Share::OfRank(3));
   EXPECT_ERROR(VerifyModel({folder_ / "a", folder_ / "b"}),
-               "rank_3/model.npr: tensor \"head\": rank 3 disagrees with its "
+               "are of different runs");
+  // Other kinds of file have no identity, so only their values can tell.
+  options.kind = "ckpt";
+  pack(model, "c", {0, 2});
+  pack(model, "d", {1, 2});
+  pack(other, "d", Share::OfRank(3));
+  EXPECT_ERROR(VerifyModel({folder_ / "c", folder_ / "d"}),
+               "rank_3/model.ckpt: tensor \"head\": rank 3 disagrees with its "
                "replica, rank 2");
-  pack(other, "b", Share::OfRank(2));
+  pack(other, "d", Share::OfRank(2));
   EXPECT_ERROR(
-      UnpackModel({folder_ / "a", folder_ / "b"}, folder_ / "back.safetensors"),
+      UnpackModel({folder_ / "c", folder_ / "d"}, folder_ / "back.safetensors"),
       "tensor \"tied\": rank 2 disagrees with an earlier stage");
   EXPECT_EQ(folder_.Read("back.safetensors"), folder_.Read("m.safetensors"));
 }
@@ -296,7 +310,8 @@ TEST_F(PackTest, RefusesWhatDoesNotFitAndWritesNothing) {
   EXPECT_THAT(refused({.formats = {"w=NZ"}, .kind = "ckpt"}),
               HasSubstr("cannot say that it is in"));
   folder_.Write("strategy.json", std::string("mine"));
-  EXPECT_ERROR(PackModel({model}, folder_ / ""), "not of an earlier pack");
+  EXPECT_ERROR(PackModel({model}, folder_ / ""),
+               "strategy.json: npuref did not write it");
   EXPECT_EQ(folder_.Read("strategy.json"), "mine");
 }
 
