@@ -4,6 +4,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
+#include "npuref/catalog/common_options.h"
 #include "npuref/layout/conversion.h"
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/plan.h"
@@ -43,7 +44,7 @@ absl::Status Create(const char* dtype, const Shape& shape, const char* from,
   const Storage storage = ReadStorage(options);
   Conversion conversion = {from, to, storage.origin, storage.options};
   if (const JsonField cast = options["cast"]) conversion.cast = cast.Type();
-  const CastOptions cast = ReadCastOptions(options);
+  const CastOptions cast = ReadCastTo(conversion.cast.value_or(type), options);
   const Shape strides =
       options["strides"] ? options["strides"].List() : Shape();
   NPUREF_RETURN_IF_ERROR(options.status());

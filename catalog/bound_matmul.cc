@@ -32,12 +32,7 @@ void SetTensors(Inputs inputs, MatMulOptions& options) {
 }
 
 DataType DefaultTypeOfY(const Call& call, MatMulOptions options) {
-  std::vector<std::optional<TensorRef>> without_data;
-  for (const std::optional<Layout>& layout : call.inputs) {
-    std::optional<TensorRef>& tensor = without_data.emplace_back();
-    if (layout) tensor = TensorRef{.layout = *layout};
-  }
-  SetTensors(without_data, options);
+  SetTensors(WithoutData(call.inputs), options);
   return DefaultOutputType(call.inputs[BoundMatMul::kA]->type(), options);
 }
 
@@ -106,6 +101,7 @@ absl::StatusOr<std::unique_ptr<Problem>> BoundMatMul::Bind(const Call& call) {
       call.PlainOutput(kY, DefaultTypeOfY(call, options), shape));
   options.out_type = y.type();
   options.out_storage = y.storage();
+  options.out_cast = ReadCastTo(y.type(), call.options);
   std::vector<Layout> outputs = {y};
   for (size_t port = kDa; grad && port <= kDb; ++port) {
     NPUREF_ASSIGN_OR_RETURN(
@@ -253,11 +249,16 @@ absl::StatusOr<std::optional<Derivation>> BoundMatMul::DeriveGradient(
 }
 
 std::optional<ProductForm> BoundMatMul::product() const {
-  return ProductForm{.matrices = shapes_,
-                     .unit = options_.unit,
-                     .reduction_type = options_.reduction.type,
-                     .repeats = plan_ ? plan_->repeats : 1,
-                     .group_size = options_.scales.group_size.value_or(1)};
+  using Input = ProductInput;
+  return ProductForm{
+      .matrices = shapes_,
+      .unit = options_.unit,
+      .reduction_type = options_.reduction.type,
+      .repeats = plan_ ? plan_->repeats : 1,
+      .group_size = options_.scales.group_size.value_or(1),
+      .inputs = {Input::kA, Input::kB, Input::kBias, Input::kScale,
+                 Input::kOffset, Input::kTokenScale, Input::kAScale,
+                 Input::kBScale, Input::kBOffset, Input::kGradient}};
 }
 
 }  // namespace npuref

@@ -22,14 +22,48 @@ namespace npuref {
 
 std::span<const Operator* const> Catalog() {
   static const Operator* const kEntries[] = {
-      NPUREF_ENTRY(kMatMul),       NPUREF_ENTRY(kConv2D),
-      NPUREF_ENTRY(kTransData),    NPUREF_ENTRY(kCast),
-      NPUREF_ENTRY(kAdd),          NPUREF_ENTRY(kRelu),
-      NPUREF_ENTRY(kLeakyRelu),    NPUREF_ENTRY(kHcomAllReduce),
-      NPUREF_ENTRY(kAllReduce),    NPUREF_ENTRY(kReduceScatter),
-      NPUREF_ENTRY(kAllGather),    NPUREF_ENTRY(kAllToAll),
-      NPUREF_ENTRY(kBroadcast),    NPUREF_ENTRY(kRedistribute),
+      NPUREF_ENTRY(kMatMul),
+      NPUREF_ENTRY(kConv2D),
+      NPUREF_ENTRY(kTransData),
+      NPUREF_ENTRY(kCast),
+      NPUREF_ENTRY(kAdd),
+      NPUREF_ENTRY(kRelu),
+      NPUREF_ENTRY(kLeakyRelu),
+      NPUREF_ENTRY(kHcomAllReduce),
+      NPUREF_ENTRY(kAllReduce),
+      NPUREF_ENTRY(kReduceScatter),
+      NPUREF_ENTRY(kAllGather),
+      NPUREF_ENTRY(kAllToAll),
+      NPUREF_ENTRY(kBroadcast),
+      NPUREF_ENTRY(kRedistribute),
+      NPUREF_ENTRY(kAscendQuant),
+      NPUREF_ENTRY(kAscendQuantV2),
+      NPUREF_ENTRY(kQuantize),
+      NPUREF_ENTRY(kGroupQuant),
+      NPUREF_ENTRY(kAscendAntiQuant),
+      NPUREF_ENTRY(kAscendAntiQuantV2),
+      NPUREF_ENTRY(kDequantBias),
+      NPUREF_ENTRY(kTransQuantParamV2),
       NPUREF_ENTRY(kDynamicQuant),
+      NPUREF_ENTRY(kDynamicQuantV2),
+      NPUREF_ENTRY(kDynamicBlockQuant),
+      NPUREF_ENTRY(kDynamicMxQuant),
+      NPUREF_ENTRY(kAntiMxQuant),
+      NPUREF_ENTRY(kMatMulV3),
+      NPUREF_ENTRY(kBatchMatMulV3),
+      NPUREF_ENTRY(kFusedMatMul),
+      NPUREF_ENTRY(kGemmV3),
+      NPUREF_ENTRY(kQuantBatchMatmulV3),
+      NPUREF_ENTRY(kWeightQuantBatchMatmulV2),
+      NPUREF_ENTRY(kGroupedMatmul),
+      NPUREF_ENTRY(kConv2DV2),
+      NPUREF_ENTRY(kConv3DV2),
+      NPUREF_ENTRY(kQuantConv2D),
+      NPUREF_ENTRY(kQuantConv3D),
+      NPUREF_ENTRY(kMatmulAllReduce),
+      NPUREF_ENTRY(kMatmulReduceScatter),
+      NPUREF_ENTRY(kAllGatherMatmul),
+
   };
   return kEntries;
 }
@@ -40,6 +74,18 @@ namespace {
 
 std::vector<std::string_view> AliasesOf(const Operator& op) {
   return absl::StrSplit(op.aliases, ' ', absl::SkipEmpty());
+}
+
+// An entry of that name comes before one that has it as an alias.
+const Operator* FindFit(std::string_view name,
+                        absl::FunctionRef<bool(const Operator&)> is_fit) {
+  for (const Operator* op : Catalog()) {
+    if (absl::EqualsIgnoreCase(name, op->name) && is_fit(*op)) return op;
+  }
+  for (const Operator* op : Catalog()) {
+    if (!SpellingOf(*op, name).empty() && is_fit(*op)) return op;
+  }
+  return nullptr;
 }
 
 Json PortsJson(std::span<const Port> ports) {
@@ -55,16 +101,12 @@ Json PortsJson(std::span<const Port> ports) {
 }  // namespace
 
 const Operator* FindOperator(std::string_view name) {
-  for (const Operator* op : Catalog()) {
-    if (!SpellingOf(*op, name).empty()) return op;
-  }
-  return nullptr;
+  return FindFit(name, [](const Operator&) { return true; });
 }
 
 absl::StatusOr<const Operator*> FindOperator(
     std::string_view name, absl::FunctionRef<bool(const Operator&)> is_fit) {
-  if (const Operator* op = FindOperator(name); op != nullptr && is_fit(*op))
-    return op;
+  if (const Operator* op = FindFit(name, is_fit)) return op;
   std::vector<std::string_view> names;
   for (const Operator* op : Catalog()) {
     if (is_fit(*op)) names.push_back(op->name);
@@ -101,7 +143,10 @@ Json CatalogJson() {
                        {"options", std::move(options)},
                        {"can_be_case", op->can_be_case},
                        {"can_be_node", op->can_be_node},
-                       {"example", op->example}});
+                       {"example", op->example},
+                       {"formula", op->formula},
+                       {"source", op->source},
+                       {"our_choice", op->our_choice}});
   }
   return entries;
 }

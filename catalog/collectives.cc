@@ -2,6 +2,7 @@
 // Each takes the inputs of all ranks, stacked along a first axis.
 
 #include "npuref/ops/collectives.h"
+#include "npuref/catalog/stacked_ranks.h"
 
 #include <cstdint>
 #include <memory>
@@ -15,7 +16,6 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/common_options.h"
 #include "npuref/catalog/operator.h"
-#include "npuref/layout/program.h"
 #include "npuref/layout/views.h"
 
 namespace npuref {
@@ -32,26 +32,7 @@ class CollectiveProblem : public Problem {
 
   absl::StatusOr<std::vector<Tensor>> Run(Inputs inputs,
                                           ThreadPool* pool) const override {
-    NPUREF_ASSIGN_OR_RETURN(const Collective::Result result,
-                            Collect(inputs, pool));
-    const Layout& own = outputs()[0];
-    Shape shape = {ranks_};
-    for (const int64_t extent : own.shape()) shape.push_back(extent);
-    NPUREF_ASSIGN_OR_RETURN(const Layout layout,
-                            Layout::Make(own.type(), shape));
-    NPUREF_ASSIGN_OR_RETURN(Tensor stacked, Tensor::Allocate(layout));
-    for (int64_t rank = 0; rank < ranks_; ++rank) {
-      const Slice slice =
-          result.sharding.SliceOf(result.whole.layout().shape(), rank);
-      NPUREF_ASSIGN_OR_RETURN(const TensorRef part,
-                              Window(result.whole.ref(), slice));
-      NPUREF_ASSIGN_OR_RETURN(
-          const Program copy,
-          Program::Make(part.layout, Indexed(layout, {rank}), {},
-                        /*pad=*/false));
-      copy.Run(part.bytes, stacked.bytes().data(), pool);
-    }
-    return Only(std::move(stacked));
+    return RunAllRanks(*this, inputs, pool);
   }
 
   absl::Status Describe(Inputs inputs, Json& manifest) const override {
@@ -92,10 +73,7 @@ class CollectiveProblem : public Problem {
                             Collect(inputs, pool));
     const TensorRef whole = result.whole.ref();
     for (const int64_t rank : wanted) {
-      const TensorRef member = MemberOf(*inputs[0], rank);
-      NPUREF_RETURN_IF_ERROR(GiveSlice(sink, RankTensor::kInput, 0, rank,
-                                       member,
-                                       Slice::All(member.layout.shape())));
+      NPUREF_RETURN_IF_ERROR(GiveMembers(sink, inputs, rank));
       NPUREF_RETURN_IF_ERROR(
           GiveSlice(sink, RankTensor::kOutput, 0, rank, whole,
                     result.sharding.SliceOf(whole.layout.shape(), rank)));
@@ -132,14 +110,7 @@ absl::StatusOr<std::unique_ptr<Problem>> BindCollective(const Call& call) {
   options["root"].Read(collective.root);
 
   const Layout& stacked = *call.inputs[0];
-  const int64_t first_axis = stacked.shape().empty() ? 0 : stacked.shape()[0];
-  int64_t ranks = first_axis;
-  options["devices"].Read(ranks);
-  NPUREF_RETURN_IF_ERROR(CheckDevices(ranks));
-  if (first_axis != ranks) {
-    return Invalid("the first axis of ", stacked.ToString(), " must count the ",
-                   ranks, " ranks");
-  }
+  NPUREF_ASSIGN_OR_RETURN(const int64_t ranks, StackedRanks(call));
   NPUREF_ASSIGN_OR_RETURN(
       const Shape shape,
       collective.ShapeOnEachRank(Indexed(stacked, {0}).shape(), ranks));

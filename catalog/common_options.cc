@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <iterator>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/ops/gemm/unit.h"
+#include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
 
@@ -70,6 +73,47 @@ DataType ReadType(const JsonField& field) {
   if (!type)
     field.Fail(absl::StrCat("no type has the number ", field.Integer()));
   return type.value_or(DataType::kFloat32);
+}
+
+DataType ReadType(const JsonField& field, DataType otherwise) {
+  const bool is_stated = field && (field.IsText() || field.Integer() != -1);
+  return is_stated ? ReadType(field) : otherwise;
+}
+
+CastOptions ReadCastTo(DataType type, const JsonField& options) {
+  CastOptions cast = ReadCastOptions(options);
+  if (!options[kRoundOption.name]) cast.rounding = NearestRounding(type);
+  return cast;
+}
+
+float ReadFloat(const JsonField& field, float otherwise) {
+  if (!field) return otherwise;
+  const DefaultFloatMode float_mode;
+  double number = 0;
+  if (!field.IsText() || !absl::SimpleAtod(field.Text(), &number))
+    number = field.Number();
+  return static_cast<float>(number);
+}
+
+Rounding ReadRoundMode(const JsonField& field, DataType to,
+                       bool round_is_away) {
+  if (!field || field.Text().empty()) return NearestRounding(to);
+  // In the order of the enumeration.
+  constexpr std::string_view kNames[] = {"rint", "floor", "ceil", "round",
+                                         "trunc"};
+  const auto mode =
+      field.Take(ParseChoice<Rounding>("mode", field.Text(), kNames));
+  const bool is_nearest =
+      mode == Rounding::kRint || (mode == Rounding::kRound && !round_is_away);
+  return is_nearest ? NearestRounding(to) : mode;
+}
+
+absl::StatusOr<int> ReadAxis(const JsonField& field, int64_t otherwise,
+                             const Shape& shape) {
+  const int64_t axis = field ? field.Integer() : otherwise;
+  if (axis < -shape.size() || axis >= shape.size())
+    return Invalid("axis ", axis, " is not one of shape ", ToString(shape));
+  return static_cast<int>(axis < 0 ? axis + shape.size() : axis);
 }
 
 }  // namespace npuref

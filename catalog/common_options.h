@@ -17,19 +17,49 @@
 
 namespace npuref {
 
-// ReadCastOptions reads these two.
+// Shorter ways to write the commonest kinds of option.
+constexpr Option SwitchOption(std::string_view name, std::string_view help) {
+  return {.name = name, .kind = Option::kSwitch, .help = help};
+}
+
+constexpr Option ValueOption(std::string_view name, Option::Kind kind,
+                             std::string_view help,
+                             std::string_view by_default = "") {
+  return {.name = name,
+          .kind = kind,
+          .value_name = "VALUE",
+          .help = help,
+          .by_default = by_default};
+}
+
+constexpr Option IgnoredOption(std::string_view name, Option::Kind kind) {
+  return ValueOption(name, kind, "It changes no value");
+}
+
+constexpr Port OptionalPort(std::string_view name, std::string_view help) {
+  return {.name = name, .help = help, .optional = true};
+}
+
+// ReadCastTo reads these two.
 inline constexpr Option kRoundOption = {
     .name = "round",
     .kind = Option::kText,
     .value_name = "MODE",
     .help = "How the output is rounded: rint, floor, ceil, round, trunc or odd",
-    .by_default = "rint",
+    .by_default = "rint, or round for hifloat8",
     .choices = "rint floor ceil round trunc odd"};
 inline constexpr Option kSaturateOption = {
     .name = "saturate",
     .kind = Option::kSwitch,
     .help = "Clamp overflow to the largest finite value, and turn NaN into 0"};
 inline constexpr Option kCastOptions[] = {kRoundOption, kSaturateOption};
+
+// Ties go to even, but to hifloat8 away from zero, as its makers define it.
+constexpr Rounding NearestRounding(DataType to) {
+  return to == DataType::kHiFloat8 ? Rounding::kRound : Rounding::kRint;
+}
+
+CastOptions ReadCastTo(DataType type, const JsonField& options);
 
 // Adds them to a manifest.
 void DescribeCast(CastOptions cast, Json& manifest);
@@ -81,6 +111,21 @@ absl::StatusOr<std::string> OnlyReading(
 std::optional<DataType> TypeOfNumber(int64_t number);
 // For an option of kind kType.
 DataType ReadType(const JsonField& field);
+
+// The same, or `otherwise` if it is absent or -1.
+DataType ReadType(const JsonField& field, DataType otherwise);
+
+// For an option of kind kNumber, which may also be "inf", "-inf" or "nan".
+float ReadFloat(const JsonField& field, float otherwise);
+
+// The vendor's `round_mode`, in either case. Its "round" is the nearest value,
+// unless `round_is_away` makes that break ties away from zero.
+Rounding ReadRoundMode(const JsonField& field, DataType to,
+                       bool round_is_away = false);
+
+// An axis that may count from the end.
+absl::StatusOr<int> ReadAxis(const JsonField& field, int64_t otherwise,
+                             const Shape& shape);
 
 }  // namespace npuref
 

@@ -14,6 +14,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/catalog/common_options.h"
+#include "npuref/catalog/conv_problem.h"
 #include "npuref/catalog/operator.h"
 #include "npuref/layout/views.h"
 #include "npuref/ops/convolution.h"
@@ -32,78 +33,25 @@ ConvWindow ReadWindow(const JsonField& options) {
   return window;
 }
 
-class ConvProblem : public Problem {
- public:
-  ConvProblem(Layout output, ConvWindow window, ConvGeometry geometry,
-              MatMulOptions arithmetic)
-      : Problem({std::move(output)}),
-        window_(std::move(window)),
-        geometry_(std::move(geometry)),
-        arithmetic_(std::move(arithmetic)) {}
-
-  absl::StatusOr<std::vector<Tensor>> Run(Inputs inputs,
-                                          ThreadPool* pool) const override {
-    const Layout& layout = outputs()[0];
-    NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
-                            ConvolutionOf(inputs, layout.type()));
-    return Only(convolution.Run(layout, pool));
-  }
-
-  absl::Status Describe(Inputs inputs, Json& manifest) const override {
-    NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
-                            ConvolutionOf(inputs, outputs()[0].type()));
-    manifest.update({{"strides", ToJson(window_.strides)},
-                     {"dilations", ToJson(window_.dilations)},
-                     {"pads", ToJson(window_.pads)},
-                     {"groups", window_.groups}});
-    DescribeArithmetic(convolution.without_pixels(), manifest);
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::optional<Derivation>> Derive(
-      Inputs inputs, const ResultPart& result) const override {
-    NPUREF_ASSIGN_OR_RETURN(const Convolution convolution,
-                            ConvolutionOf(inputs, result.part.type));
-    NPUREF_ASSIGN_OR_RETURN(const Slice box,
-                            result.part.BoxIn(convolution.shape()));
-    NPUREF_ASSIGN_OR_RETURN(Contraction sums, convolution.Sums(box));
-    return Derivation::OfProducts(std::move(sums), {*inputs[0], *inputs[1]},
-                                  box,
-                                  /*names_unit=*/!arithmetic_.unit.empty());
-  }
-
-  std::optional<ProductForm> product() const override {
-    return ProductForm{.window = geometry_, .unit = arithmetic_.unit};
-  }
-
- private:
-  absl::StatusOr<Convolution> ConvolutionOf(Inputs inputs,
-                                            DataType out_type) const {
-    MatMulOptions arithmetic = arithmetic_;
-    arithmetic.bias = inputs[2];
-    arithmetic.out_type = out_type;
-    return Convolution::OfImages(*inputs[0], *inputs[1], window_, arithmetic);
-  }
-
-  const ConvWindow window_;
-  const ConvGeometry geometry_;
-  const MatMulOptions arithmetic_;
-};
+Shape NchwAxes(const Layout& layout) {
+  return {AxisOf(layout, 'N'), AxisOf(layout, 'C'), AxisOf(layout, 'H'),
+          AxisOf(layout, 'W')};
+}
 
 absl::StatusOr<std::unique_ptr<Problem>> BindConv(const Call& call) {
   const Layout& x = *call.inputs[0];
   const Layout& filter = *call.inputs[1];
-  const ConvWindow window = ReadWindow(call.options);
-  MatMulOptions arithmetic = {.out_cast = ReadCastOptions(call.options)};
-  call.options["unit"].Read(arithmetic.unit);
-  call.options["precision"].Read(arithmetic.precision);
+  const DataType type = call.outputs[0].type.value_or(SumTypeOf(x.type()));
   NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
-                          window.Geometry(x, filter));
-  NPUREF_ASSIGN_OR_RETURN(const Shape shape, window.ResultShape(x, filter));
-  NPUREF_ASSIGN_OR_RETURN(Layout output,
-                          call.OutputLikeInput(0, SumTypeOf(x.type()), shape));
-  return std::make_unique<ConvProblem>(std::move(output), window, geometry,
-                                       arithmetic);
+                          ReadWindow(call.options).Geometry(x, filter));
+  ConvPlan plan = {
+      .geometry = geometry,
+      .axes = {.x = NchwAxes(x), .filter = NchwAxes(filter)},
+      .inputs = {ProductInput::kA, ProductInput::kB, ProductInput::kBias},
+      .arithmetic = {.out_cast = ReadCastTo(type, call.options)}};
+  call.options["unit"].Read(plan.arithmetic.unit);
+  call.options["precision"].Read(plan.arithmetic.precision);
+  return BindConvolution(call, std::move(plan), type);
 }
 
 // The stride and the pads along one axis.

@@ -67,12 +67,13 @@ absl::StatusOr<std::unique_ptr<Problem>> BindStep(const Call& call,
       BroadcastShape(first.shape(), call.inputs.back()->shape()));
   NPUREF_ASSIGN_OR_RETURN(Layout output,
                           call.OutputLikeInput(0, first.type(), shape));
-  const ElementStep step = {
-      .kind = kind, .slope = slope, .cast = ReadCastOptions(call.options)};
+  const ElementStep step = {.kind = kind,
+                            .slope = slope,
+                            .cast = ReadCastTo(output.type(), call.options)};
   const bool is_exact =
       output.type() == first.type() && kind != ElementStep::kAdd && slope == 0;
   auto problem = std::make_unique<ElementwiseProblem>(std::move(output), step);
-  if (is_exact && step.cast.rounding != Rounding::kRint)
+  if (is_exact && step.cast.rounding != NearestRounding(first.type()))
     problem->WarnIfStated(call.options, "round",
                           "the output has the input's type");
   return problem;

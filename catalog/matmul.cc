@@ -109,6 +109,8 @@ constexpr Option kMatMulOptions[] = {
 extern const Operator kMatMul = {
     .name = "MatMul",
     .summary = "Multiplies two tensors by a stated arithmetic",
+    // The two that end in V3 have entries of their own, and mean this one only
+    // in a dump or in an msopst file.
     .aliases = "BatchMatMul MatMulV2 MatMulV3 BatchMatMulV2 BatchMatMulV3",
     .inputs = kMatMulInputs,
     .outputs = kMatMulOutputs,

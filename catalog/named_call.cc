@@ -8,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/catalog/call.h"
 #include "npuref/catalog/catalog.h"
+#include "npuref/catalog/input_values.h"
 
 namespace npuref {
 namespace {
@@ -46,6 +47,9 @@ absl::StatusOr<NamedCall> NamedCall::Bind(
     call.inputs[port] = tensor.layout;
   }
   NPUREF_ASSIGN_OR_RETURN(bound.problem, op.Bind(std::move(call)));
+  bound.warnings = bound.problem->warnings();
+  NPUREF_RETURN_IF_ERROR(
+      CheckInputValues(op, *bound.problem, bound.inputs, bound.warnings));
   return bound;
 }
 
@@ -73,7 +77,7 @@ absl::StatusOr<std::vector<Tensor>> CallOperator(
   NPUREF_ASSIGN_OR_RETURN(
       const NamedCall call,
       NamedCall::Bind(*entry, inputs, json, ReadWishes(json)));
-  if (warnings != nullptr) *warnings = call.problem->warnings();
+  if (warnings != nullptr) *warnings = call.warnings;
   return call.problem->Run(call.inputs, pool);
 }
 

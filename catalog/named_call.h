@@ -29,6 +29,7 @@ struct NamedCall {
   // By port.
   std::vector<std::optional<TensorRef>> inputs;
   std::unique_ptr<Problem> problem;
+  Warnings warnings;
 };
 
 // The text of an object, or an empty one, with the operator's options and no

@@ -75,6 +75,7 @@ absl::StatusOr<std::unique_ptr<Problem>> Operator::Bind(Call call) const {
     return Invalid(name, " gives at most ", outputs.size(), " outputs, not ",
                    call.outputs.size());
   }
+  call.op = this;
   call.inputs.resize(inputs.size());
   call.outputs.resize(outputs.size());
   for (size_t port = 0; port < inputs.size(); ++port) {

@@ -77,6 +77,8 @@ struct OutputWish {
   std::optional<JsonField> place;
 };
 
+struct Operator;
+
 // The options and the layouts of the inputs, but no tensor's data.
 struct Call {
   // An output in format ND, unless another is stated or `inherits_format` is
@@ -95,6 +97,8 @@ struct Call {
   std::vector<OutputWish> outputs;
   // As in a graph, where a value's format passes on to the next.
   bool inherits_format = false;
+  // Bind sets it.
+  const Operator* op = nullptr;
 };
 
 struct Operator {
@@ -104,7 +108,7 @@ struct Operator {
     kByOptions,
     // Over the dies of a chip, as a graph of one node.
     kOverDies,
-    // Its input and its output are those of all ranks, stacked along a first
+    // Its inputs and its outputs are those of all ranks, stacked along a first
     // axis.
     // A case states the shape and the format of one rank's.
     kStackedRanks
@@ -118,6 +122,7 @@ struct Operator {
   absl::Status CheckOptions(const JsonField& field,
                             std::span<const std::string_view> other_keys) const;
   bool HasOption(std::string_view key) const;
+  bool IsVendors() const { return !source.empty(); }
 
   // Fails with the names of the inputs.
   absl::StatusOr<size_t> FindInput(std::string_view port_name) const;
@@ -149,6 +154,13 @@ struct Operator {
   absl::StatusOr<std::string> (*guess_options)(std::span<const Layout> inputs,
                                                const Shape& output,
                                                Json& options) = nullptr;
+
+  // An operator of the vendor's has the first two, and its test files may name
+  // it. They are what it computes and where that is from. The third is what the
+  // vendor leaves open, and we chose.
+  std::string_view formula;
+  std::string_view source;
+  std::string_view our_choice;
 };
 
 }  // namespace npuref

@@ -28,6 +28,7 @@
 #include "npuref/layout/tensor.h"
 #include "npuref/ops/derivation.h"
 #include "npuref/ops/gemm/conv_geometry.h"
+#include "npuref/ops/group_list.h"
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/ops/reduction.h"
 #include "npuref/serialization/json/json.h"
@@ -43,6 +44,39 @@ struct ResultPart {
   OutputPart part;
   // For a rank's own sum before a collective.
   std::optional<int64_t> partial_of_rank;
+  // Whose result it is, unless it is a whole one.
+  std::optional<int64_t> rank;
+};
+
+// What an input is to a sum of products.
+enum class ProductInput : uint8_t {
+  kA,
+  kB,
+  kBias,
+  // The c of alpha * sum + beta * c.
+  kC,
+  // It is added to the finished result, or multiplies it.
+  kLastAddend,
+  kLastFactor,
+  // In the order of kScaleFields.
+  kScale,
+  kOffset,
+  kTokenScale,
+  kAScale,
+  kBScale,
+  kBOffset,
+  kGradient,
+  // It is no part of the sums.
+  kOther,
+  // The vendor has the port, but we do not compute that form.
+  kRefused
+};
+
+// For a convolution's two operands: their logical axes that are N, C and then
+// the spatial ones.
+struct ConvAxes {
+  Shape x;
+  Shape filter;
 };
 
 // A sum of products, as far as its shapes and options say.
@@ -57,6 +91,25 @@ struct ProductForm {
   int64_t repeats = 1;
   // The elements that share one of an operand's scales.
   int64_t group_size = 1;
+  // By port.
+  std::vector<ProductInput> inputs;
+  // With a window.
+  ConvAxes axes;
+  // How many of the matrices' products are added up, over ranks or a batch.
+  int64_t summed_matrices = 1;
+  // Whether every input has a first axis of experts or of ranks.
+  bool is_stacked = false;
+  // Numbers that multiply the sum or an addend.
+  std::vector<float> coefficients;
+  // A type that holds no more whole numbers than the operands keep on their way
+  // in.
+  std::optional<DataType> narrowed_operands;
+};
+
+// An input that says which rows belong together.
+struct GroupListInput {
+  size_t port;
+  GroupList list;
 };
 
 // What an operator does that works on each element alone, and then casts.
@@ -104,8 +157,9 @@ class Problem {
                     std::string_view reason) {
     const JsonField option = options[key];
     if (option && (!option.IsBool() || option.Bool()))
-      warnings_.push_back(absl::StrCat(key, " is ignored, since ", reason));
+      Warn(absl::StrCat(key, " is ignored, since ", reason));
   }
+  void Warn(std::string warning) { warnings_.push_back(std::move(warning)); }
 
   virtual absl::StatusOr<std::vector<Tensor>> Run(Inputs inputs,
                                                   ThreadPool* pool) const = 0;
@@ -124,6 +178,9 @@ class Problem {
 
   // What kind of work it is, for exact sums and for graphs.
   virtual std::optional<ProductForm> product() const { return std::nullopt; }
+  virtual std::optional<GroupListInput> group_list() const {
+    return std::nullopt;
+  }
   virtual std::optional<ElementStep> step() const { return std::nullopt; }
   virtual std::optional<Reduction> reduction() const { return std::nullopt; }
 
@@ -144,7 +201,6 @@ class Problem {
     return absl::OkStatus();
   }
 
- protected:
   // The result of an operator with one output.
   static absl::StatusOr<std::vector<Tensor>> Only(
       absl::StatusOr<Tensor> output) {
@@ -158,6 +214,16 @@ class Problem {
   std::vector<Layout> outputs_;
   Warnings warnings_;
 };
+
+// The inputs of a call that is only being checked. See ops/gemm/held_tensor.h.
+inline std::vector<std::optional<TensorRef>> WithoutData(
+    std::span<const std::optional<Layout>> layouts) {
+  std::vector<std::optional<TensorRef>> tensors(layouts.size());
+  for (size_t port = 0; port < layouts.size(); ++port) {
+    if (layouts[port]) tensors[port] = TensorRef{.layout = *layouts[port]};
+  }
+  return tensors;
+}
 
 // Gives a slice of `whole` to the sink. `base` is the offset of `whole` itself,
 // if that is a slice too.

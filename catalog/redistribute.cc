@@ -102,8 +102,8 @@ absl::StatusOr<std::unique_ptr<Problem>> BindRedistribute(const Call& given) {
   if (storage->origin.empty()) storage->origin = whole.storage().origin;
   NPUREF_ASSIGN_OR_RETURN(Layout output,
                           call.PlainOutput(0, whole.type(), whole.shape()));
-  return std::make_unique<RedistributeProblem>(std::move(output), move,
-                                               ReadCastOptions(call.options));
+  const CastOptions cast = ReadCastTo(output.type(), call.options);
+  return std::make_unique<RedistributeProblem>(std::move(output), move, cast);
 }
 
 constexpr Port kRedistributeInputs[] = {

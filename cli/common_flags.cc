@@ -86,9 +86,10 @@ absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments) {
 
 Flags CastFlags() { return FlagsOf(kCastOptions); }
 
-CastOptions ReadCastOptions(Arguments& arguments) {
-  return {arguments.Get("--round", ParseRounding).value_or(Rounding::kRint),
-          arguments.Has("--saturate")};
+CastOptions ReadCastOptions(Arguments& arguments, std::optional<DataType> to) {
+  const Rounding nearest = NearestRounding(to.value_or(DataType::kFloat32));
+  return {.rounding = arguments.Get("--round", ParseRounding).value_or(nearest),
+          .saturate = arguments.Has("--saturate")};
 }
 
 Flags StrategyFlags() {

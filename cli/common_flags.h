@@ -40,7 +40,9 @@ absl::StatusOr<std::optional<Share>> ReadShare(const Arguments& arguments);
 
 // --round and --saturate.
 Flags CastFlags();
-CastOptions ReadCastOptions(Arguments& arguments);
+// The type that is cast to decides the default rounding.
+CastOptions ReadCastOptions(Arguments& arguments,
+                            std::optional<DataType> to = std::nullopt);
 
 // --transpose-a, --transpose-b, --strategy, --devices and --reduce-scatter.
 Flags StrategyFlags();

@@ -122,7 +122,7 @@ absl::StatusOr<Move> FromFlags(const std::string& path,
 absl::StatusOr<Report> Convert(Arguments& arguments) {
   Conversion conversion = ReadConversion(arguments);
   ArrayHints hints = ReadHints(arguments);
-  const CastOptions cast = ReadCastOptions(arguments);
+  const CastOptions cast = ReadCastOptions(arguments, conversion.cast);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   const ArrayPath in = ArrayPath::OfInput(arguments.Text("IN"));
   // A file may be converted in place, unless its other tensors would be lost.

@@ -33,7 +33,8 @@ absl::StatusOr<Report> TestKernels(Arguments& arguments) {
 }
 
 absl::StatusOr<Report> FreezeConversion(Arguments& arguments) {
-  const CastOptions options = ReadCastOptions(arguments);
+  const CastOptions options =
+      ReadCastOptions(arguments, arguments.Get("--cast", ParseDataType));
   NPUREF_ASSIGN_OR_RETURN(const Conversion::Layouts layouts,
                           ReadLayouts(arguments));
   NPUREF_ASSIGN_OR_RETURN(const std::string text,

@@ -191,7 +191,7 @@ absl::StatusOr<Comparison> CompareWithOperator(
       Comparison result,
       Within(place, CompareWithProblem(*call.problem, call.inputs, actual,
                                        compare, pool)));
-  const Warnings& idle = call.problem->warnings();
+  const Warnings& idle = call.warnings;
   result.warnings.insert(result.warnings.end(), idle.begin(), idle.end());
   return result;
 }

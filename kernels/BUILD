@@ -24,10 +24,13 @@ SOURCES = SIMD_SOURCES + [
 
 npuref_core_library(
     name = "kernels",
-    srcs = SOURCES + ["targets.cc"],
+    srcs = SOURCES + [
+        "quantize.cc",
+        "targets.cc",
+    ],
     hdrs = glob(["*.h"]),
     linkstatic = True,
-    textual_hdrs = SIMD_SOURCES,
+    textual_hdrs = SIMD_SOURCES + ["quantize.cc"],
     deps = [
         "//base:core",
         "@highway//:hwy",

@@ -9,6 +9,7 @@
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
 #include "npuref/layout/views.h"
+#include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/gemm/product.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul_problem.h"
@@ -20,6 +21,29 @@ namespace {
 Shape GroupMatrices(const ConvGeometry& geometry, int64_t rows) {
   if (geometry.groups == 1) return {rows, geometry.group_outputs()};
   return {geometry.groups, rows, geometry.group_outputs()};
+}
+
+// A value for each output channel, as a row for each group.
+absl::StatusOr<std::optional<HeldTensor>> ByGroup(
+    const std::optional<TensorRef>& values, const ConvGeometry& geometry) {
+  if (!values) return std::nullopt;
+  const Shape& shape = values->layout.shape();
+  if (shape != Shape{geometry.filter[0]})
+    return Invalid("shape ", ToString(shape), " is not [", geometry.filter[0],
+                   "]");
+  return HeldTensor::Reshaped(*values, GroupMatrices(geometry, 1));
+}
+
+absl::StatusOr<Factors> WeightsOf(const TensorRef& filter,
+                                  const ConvGeometry& geometry) {
+  const Shape shape = GroupMatrices(geometry, geometry.depth());
+  if (!HasData(filter)) {
+    NPUREF_ASSIGN_OR_RETURN(Layout layout,
+                            Layout::Make(filter.layout.type(), shape));
+    return Factors{.source = TensorRef{.layout = std::move(layout)}};
+  }
+  NPUREF_ASSIGN_OR_RETURN(Tensor matrices, geometry.FilterMatrices(filter));
+  return Factors::Owning(std::move(matrices), shape);
 }
 
 // The boxes in which the output is computed: whole images, or else bands along
@@ -96,24 +120,27 @@ absl::StatusOr<Convolution> Convolution::OfImages(const TensorRef& x,
                                                   MatMulOptions product) {
   NPUREF_ASSIGN_OR_RETURN(const ConvGeometry geometry,
                           window.Geometry(x.layout, filter.layout));
+  NPUREF_RETURN_IF_ERROR(Within("x", x.Check()));
+  NPUREF_RETURN_IF_ERROR(Within("the filter", filter.Check()));
   Shape output_axes;
   for (const char letter : {'N', 'C', 'H', 'W'})
     output_axes.push_back(AxisOf(x.layout, letter));
+  if (product.bias)
+    NPUREF_RETURN_IF_ERROR(Within("bias", product.bias->Check()));
   if (!product.out_type) product.out_type = SumTypeOf(x.layout.type());
-  return Make({.layout = AsNchw(x.layout), .bytes = x.bytes},
+  return Make({.ref = {.layout = AsNchw(x.layout), .bytes = x.bytes}},
               {.layout = AsNchw(filter.layout), .bytes = filter.bytes},
               geometry, output_axes, std::move(product));
 }
 
-absl::StatusOr<Convolution> Convolution::Make(const TensorRef& x,
+absl::StatusOr<Convolution> Convolution::Make(const HeldTensor& x,
                                               const TensorRef& filter,
                                               ConvGeometry geometry,
                                               const Shape& output_axes,
                                               MatMulOptions product) {
   NPUREF_ASSIGN_OR_RETURN(const Shape output, geometry.OutputShape());
   NPUREF_RETURN_IF_ERROR(CheckShape(output));
-  NPUREF_RETURN_IF_ERROR(x.Check());
-  const DataType type = x.layout.type();
+  const DataType type = x.ref.layout.type();
   if (Bits(type) == 4) return Invalid("a convolution takes no 4-bit inputs");
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(product.unit, type));
   // Padding channels fill places in a fused block. To other units they are
@@ -123,31 +150,22 @@ absl::StatusOr<Convolution> Convolution::Make(const TensorRef& x,
         std::min(geometry.channel_block, geometry.group_channels());
   }
 
-  std::optional<Tensor> plain_bias;
-  if (product.bias) {
-    const Layout& given = product.bias->layout;
-    if (given.shape() != Shape{output[1]}) {
-      return Invalid("bias: shape ", ToString(given.shape()), " is not [",
-                     output[1], "]");
-    }
-    NPUREF_ASSIGN_OR_RETURN(plain_bias, ToPlain(*product.bias, given.type()));
-    NPUREF_ASSIGN_OR_RETURN(
-        product.bias, TensorRef::Of({.type = plain_bias->layout().type(),
-                                     .shape = GroupMatrices(geometry, 1),
-                                     .data = plain_bias->bytes().data()}));
-  }
-  NPUREF_ASSIGN_OR_RETURN(Tensor matrices, geometry.FilterMatrices(filter));
+  NPUREF_ASSIGN_OR_RETURN(const std::optional<HeldTensor> bias,
+                          Within("bias", ByGroup(product.bias, geometry)));
   NPUREF_ASSIGN_OR_RETURN(
-      Factors weights,
-      Factors::Owning(std::move(matrices),
-                      GroupMatrices(geometry, geometry.depth())));
+      const std::optional<HeldTensor> scale,
+      Within("scale", ByGroup(product.scales.scale, geometry)));
+  if (bias) product.bias = bias->ref;
+  if (scale) product.scales.scale = scale->ref;
+  NPUREF_ASSIGN_OR_RETURN(Factors weights, WeightsOf(filter, geometry));
   NPUREF_ASSIGN_OR_RETURN(
       const TensorRef no_patches,
       TensorRef::Of({.type = type, .shape = {0, geometry.depth()}}));
   NPUREF_ASSIGN_OR_RETURN(
       Contraction no_pixels,
       ContractionOf({.source = no_patches}, std::move(weights),
-                    GroupMatrices(geometry, 0), geometry.depth(), product));
+                    GroupMatrices(geometry, 0), geometry.depth(), product,
+                    {.cuts_lone_scale = false}));
   Convolution convolution(x, std::move(geometry), std::move(no_pixels));
   convolution.output_axes_ = output_axes;
   convolution.channels_first_shape_ = output;
@@ -178,7 +196,7 @@ absl::StatusOr<Contraction> Convolution::Sums(const Slice& box) const {
     return Invalid("a convolution cannot be cut along its channels");
   Contraction contraction = no_pixels_;
   NPUREF_ASSIGN_OR_RETURN(contraction.a.source,
-                          Patches::Make(geometry_, x_, output));
+                          Patches::Make(geometry_, x_.ref, output));
   contraction.box =
       Slice::All(GroupMatrices(geometry_, ElementCount(box.shape) / channels));
   PixelRows& pixels = contraction.pixels.emplace();

@@ -15,6 +15,7 @@
 #include "npuref/layout/tensor.h"
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/ops/gemm/conv_geometry.h"
+#include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/matmul.h"
 
 namespace npuref {
@@ -46,8 +47,9 @@ class Convolution {
 
   // `x` and `filter` are seen channels first, as `geometry` has them. Axis i of
   // that view of the output is its logical axis `output_axes[i]`. `product` has
-  // the unit, the precision, the bias and the output's type.
-  static absl::StatusOr<Convolution> Make(const TensorRef& x,
+  // the unit, the precision, the bias, a scale for each channel and the
+  // output's type. Tensors without data are only checked.
+  static absl::StatusOr<Convolution> Make(const HeldTensor& x,
                                           const TensorRef& filter,
                                           ConvGeometry geometry,
                                           const Shape& output_axes,
@@ -67,7 +69,7 @@ class Convolution {
   absl::StatusOr<Tensor> Run(const Layout& out, ThreadPool* pool) const;
 
  private:
-  Convolution(TensorRef x, ConvGeometry geometry, Contraction no_pixels)
+  Convolution(HeldTensor x, ConvGeometry geometry, Contraction no_pixels)
       : x_(std::move(x)),
         geometry_(std::move(geometry)),
         no_pixels_(std::move(no_pixels)) {}
@@ -76,7 +78,7 @@ class Convolution {
   Shape ChannelsFirst(const Shape& logical) const;
   Shape Logical(const Shape& channels_first) const;
 
-  TensorRef x_;
+  HeldTensor x_;
   ConvGeometry geometry_;
   // All that the boxes share, as the contraction of an empty one.
   Contraction no_pixels_;

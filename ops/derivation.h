@@ -59,10 +59,24 @@ struct Derivation {
   CastOptions cast;
   // Whether the case says how its products are summed.
   bool names_unit = false;
+  // Others that are as right, where devices are known to differ.
+  std::vector<Derivation> alternatives;
+
+  // Some outputs are not one contraction, or not of its shape. Each piece then
+  // derives the elements of a box, in row-major order, and the fields above are
+  // empty. Elements outside all pieces are not judged.
+  struct Piece;
+  std::optional<std::vector<Piece>> pieces;
 
  private:
   // Makes the output's cast a step on the way.
   void CastOnTheWay();
+};
+
+struct Derivation::Piece {
+  // Within the tensor that is judged.
+  Slice place;
+  Derivation derivation;
 };
 
 }  // namespace npuref

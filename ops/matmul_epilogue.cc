@@ -1,7 +1,6 @@
 #include "npuref/ops/matmul_epilogue.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -11,29 +10,21 @@
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/gemm/unit.h"
+#include "npuref/ops/packed_scale.h"
 
 namespace npuref {
 namespace {
 
 using enum DataType;
 
-// Keeps the 19 bits of a float32 that a packed scale has.
-float CutScale(float scale) {
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(scale) & 0xFFFFE000);
-}
-
-float ScaleOfWord(uint64_t word) {
-  return CutScale(std::bit_cast<float>(static_cast<uint32_t>(word)));
-}
-
-// Bits 37 to 45, as two's complement.
-float OffsetOfWord(uint64_t word) {
-  return static_cast<float>(static_cast<int64_t>(word << 18) >> 55);
-}
-
 bool IsPacked(const TensorRef& scale) {
-  return scale.layout.type() == kUint64 || scale.layout.type() == kInt64;
+  return IsPackedScale(scale.layout.type());
+}
+
+bool IsLone(const TensorRef& scale) {
+  return ElementCount(scale.layout.shape()) == 1;
 }
 
 // The result's shape with one row, which values for its columns must fit.
@@ -53,6 +44,7 @@ absl::StatusOr<BlockwiseValues> FloatValues(const TensorRef& values,
 absl::StatusOr<BlockwiseValues> Unpacked(const TensorRef& words,
                                          const Shape& target,
                                          float (*decode)(uint64_t)) {
+  if (!HasData(words)) return BlockwiseValues::Make(words, kFloat32, target);
   NPUREF_ASSIGN_OR_RETURN(const Tensor plain,
                           ToPlain(words, words.layout.type()));
   const Shape& shape = words.layout.shape();
@@ -71,12 +63,33 @@ absl::StatusOr<BlockwiseValues> Unpacked(const TensorRef& words,
 // The vendor's golden script packs a lone scale too, in just these cases.
 bool CutsItsScale(const MatMulOptions& options, bool integer_sums) {
   const DataType bias = options.bias ? options.bias->layout.type() : kInt32;
-  return integer_sums &&
-         ElementCount(options.scales.scale->layout.shape()) == 1 &&
+  return integer_sums && IsLone(*options.scales.scale) &&
          !options.scales.token_scale && bias != kFloat32 && bias != kBFloat16;
 }
 
+// For 8- and 4-bit floats, it multiplies two lone scales first, and packs that.
+bool MergesItsScales(const MatMulOptions& options,
+                     const Contraction& contraction) {
+  const Scales& scales = options.scales;
+  return contraction.SumsFloats() && Bits(contraction.a.type()) <= 8 &&
+         !options.bias && scales.scale && scales.token_scale &&
+         IsLone(*scales.scale) && IsLone(*scales.token_scale);
+}
+
+// Multiplies a lone scale by `factor`, and cuts it.
+absl::Status CutStep(float factor, EpilogueStep& step) {
+  const auto cut_and_note = [&](float own) {
+    const float whole = own * factor;
+    const float cut = CutScale(whole);
+    if (std::isnormal(cut)) step.cut_share = whole / cut - 1;
+    return cut;
+  };
+  NPUREF_ASSIGN_OR_RETURN(step.values, step.values->Changed(cut_and_note));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<EpilogueStep> ScaleStep(const MatMulOptions& options,
+                                       const ProductDetails& details,
                                        const Contraction& contraction) {
   const TensorRef& scale = *options.scales.scale;
   const Shape columns = OneRowOf(contraction.box.shape);
@@ -88,13 +101,9 @@ absl::StatusOr<EpilogueStep> ScaleStep(const MatMulOptions& options,
     return step;
   }
   NPUREF_ASSIGN_OR_RETURN(step.values, FloatValues(scale, columns));
-  if (!CutsItsScale(options, !contraction.SumsFloats())) return step;
-  const auto cut_and_note = [&](float whole) {
-    const float cut = CutScale(whole);
-    if (std::isnormal(cut)) step.cut_share = whole / cut - 1;
-    return cut;
-  };
-  NPUREF_ASSIGN_OR_RETURN(step.values, step.values->Changed(cut_and_note));
+  if (details.cuts_lone_scale &&
+      CutsItsScale(options, !contraction.SumsFloats()))
+    NPUREF_RETURN_IF_ERROR(CutStep(1, step));
   return step;
 }
 
@@ -103,23 +112,21 @@ absl::StatusOr<BlockwiseValues> TokenScales(const TensorRef& values,
                                             Shape result) {
   result.back() = 1;
   if (values.layout.shape().size() >= 2) return FloatValues(values, result);
-  NPUREF_ASSIGN_OR_RETURN(const Tensor plain,
-                          ToPlain(values, values.layout.type()));
   NPUREF_ASSIGN_OR_RETURN(
-      const TensorRef column,
-      TensorRef::Of({.type = values.layout.type(),
-                     .shape = {ElementCount(values.layout.shape()), 1},
-                     .data = plain.bytes().data()}));
-  return FloatValues(column, result);
+      const HeldTensor column,
+      HeldTensor::Reshaped(values, {ElementCount(values.layout.shape()), 1}));
+  return FloatValues(column.ref, result);
 }
+
+bool IsByte(DataType type) { return type == kInt8 || type == kUint8; }
 
 // The steps that add the offset of an int8 output. After integer sums, the
 // value and the offset are each rounded to 9 bits first.
 absl::Status AddOffsetSteps(const Scales& scales, bool has_late_bias,
                             Contraction& contraction) {
-  const bool to_int8 = scales.scale && contraction.out_type == kInt8;
+  const bool to_int8 = scales.scale && IsByte(contraction.out_type);
   if (scales.offset && !to_int8)
-    return Invalid("offset needs a scale and an int8 output");
+    return Invalid("offset needs a scale and an int8 or uint8 output");
   const Shape columns = OneRowOf(contraction.box.shape);
   std::vector<EpilogueStep>& steps = contraction.epilogue.steps;
   std::optional<BlockwiseValues> offset;
@@ -142,27 +149,47 @@ absl::Status AddOffsetSteps(const Scales& scales, bool has_late_bias,
   return absl::OkStatus();
 }
 
-absl::Status SetSteps(const MatMulOptions& options, bool has_late_bias,
-                      Contraction& contraction) {
+absl::Status AddScaleSteps(const MatMulOptions& options,
+                           const ProductDetails& details,
+                           Contraction& contraction) {
   const Scales& scales = options.scales;
-  const Shape& shape = contraction.box.shape;
   std::vector<EpilogueStep>& steps = contraction.epilogue.steps;
   if (scales.scale) {
-    NPUREF_ASSIGN_OR_RETURN(EpilogueStep step,
-                            Within("scale", ScaleStep(options, contraction)));
+    NPUREF_ASSIGN_OR_RETURN(
+        EpilogueStep step,
+        Within("scale", ScaleStep(options, details, contraction)));
     steps.push_back(std::move(step));
   }
-  if (scales.token_scale) {
-    NPUREF_ASSIGN_OR_RETURN(
-        const BlockwiseValues values,
-        Within("token_scale", TokenScales(*scales.token_scale, shape)));
-    steps.push_back({.kind = EpilogueStep::kMultiply, .values = values});
+  if (!scales.token_scale) return absl::OkStatus();
+  NPUREF_ASSIGN_OR_RETURN(
+      const BlockwiseValues values,
+      Within("token_scale",
+             TokenScales(*scales.token_scale, contraction.box.shape)));
+  if (MergesItsScales(options, contraction) && HasData(*scales.token_scale)) {
+    float token_scale = 0;
+    values.Expand(BatchOf(contraction.box.offset), 0, 0, 1, &token_scale);
+    return CutStep(token_scale, steps.back());
   }
+  steps.push_back({.kind = EpilogueStep::kMultiply, .values = values});
+  return absl::OkStatus();
+}
+
+absl::Status SetSteps(const MatMulOptions& options,
+                      const ProductDetails& details, bool has_late_bias,
+                      Contraction& contraction) {
+  const Scales& scales = options.scales;
+  std::vector<EpilogueStep>& steps = contraction.epilogue.steps;
+  NPUREF_RETURN_IF_ERROR(AddScaleSteps(options, details, contraction));
   if (has_late_bias) {
     NPUREF_ASSIGN_OR_RETURN(
         const BlockwiseValues values,
-        Within("bias", FloatValues(*options.bias, OneRowOf(shape))));
-    steps.push_back({.kind = EpilogueStep::kAdd, .values = values});
+        Within("bias",
+               FloatValues(*options.bias, OneRowOf(contraction.box.shape))));
+    // After narrow weights, a scale quantises the finished result.
+    const bool comes_first =
+        scales.b_scale && !scales.a_scale && !scales.token_scale;
+    steps.insert(comes_first ? steps.begin() : steps.end(),
+                 {.kind = EpilogueStep::kAdd, .values = values});
   }
   // An int32 output of integers stops before the scales.
   if (!contraction.SumsFloats() && contraction.out_type == kInt32) {
@@ -206,6 +233,7 @@ DataType DefaultOutputType(DataType a_type, const MatMulOptions& options) {
 }
 
 absl::Status SetStartAndEpilogue(const MatMulOptions& options,
+                                 const ProductDetails& details,
                                  Contraction& contraction) {
   const DefaultFloatMode float_mode;
   const Scales& scales = options.scales;
@@ -227,8 +255,8 @@ absl::Status SetStartAndEpilogue(const MatMulOptions& options,
     return Invalid("a MatMul's output cannot be ", Name(type));
   contraction.out_type = type;
   contraction.out_cast = options.out_cast;
-  contraction.out_cast.saturate |= scales.scale && type == kInt8;
-  return SetSteps(options, has_late_bias, contraction);
+  contraction.out_cast.saturate |= scales.scale && IsByte(type);
+  return SetSteps(options, details, has_late_bias, contraction);
 }
 
 }  // namespace npuref

@@ -7,12 +7,14 @@
 #include "absl/status/status.h"
 #include "npuref/ops/gemm/contraction.h"
 #include "npuref/ops/matmul.h"
+#include "npuref/ops/matmul_problem.h"
 
 namespace npuref {
 
 // Fills in the start, the epilogue and the output of a contraction whose box
 // and sum type are set.
 absl::Status SetStartAndEpilogue(const MatMulOptions& options,
+                                 const ProductDetails& details,
                                  Contraction& contraction);
 
 // Where the options name none. It reads no tensor's data.

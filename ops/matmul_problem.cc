@@ -6,8 +6,10 @@
 
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/ops/matmul_epilogue.h"
+#include "npuref/ops/mx_scales.h"
 
 namespace npuref {
 namespace {
@@ -22,7 +24,7 @@ bool IsSmallFloat(DataType type) {
 
 absl::Status CheckTypes(DataType a, DataType b, const Scales& scales) {
   const bool small_floats = IsSmallFloat(a) && IsSmallFloat(b);
-  const bool weights = IsHalf(a) && IsSmallInteger(b);
+  const bool weights = IsHalf(a) && (IsSmallInteger(b) || IsSmallFloat(b));
   if (!small_floats && !weights && !(IsSmallInteger(a) && IsSmallInteger(b)) &&
       !(a == b && (a == kFloat32 || IsHalf(a)))) {
     return Invalid("no MatMul takes A of ", Name(a), " and B of ", Name(b),
@@ -31,7 +33,7 @@ absl::Status CheckTypes(DataType a, DataType b, const Scales& scales) {
   if (weights && !scales.b_scale)
     return Invalid(Name(b), " weights against ", Name(a), " need a b_scale");
   if (!weights && scales.b_offset)
-    return Invalid("b_offset is for integer weights against 16-bit floats");
+    return Invalid("b_offset is for narrow weights against 16-bit floats");
   if (!small_floats && (scales.a_scale || (scales.b_scale && !weights))) {
     return Invalid(scales.a_scale ? "a_scale" : "b_scale",
                    " does not apply to ", Name(a), " times ", Name(b),
@@ -54,56 +56,86 @@ absl::StatusOr<BlockwiseValues> OperandValues(std::string_view name,
                                               const TensorRef& values,
                                               DataType type, bool transposed,
                                               const Factors& operand,
-                                              std::optional<int64_t> group) {
+                                              BlockSize block) {
   if (!IsFloat(values.layout.type()))
     return Invalid(name, ": its type is ", Name(values.layout.type()),
                    ", not a float");
   NPUREF_ASSIGN_OR_RETURN(
-      const Tensor rounded,
-      Within(name, ToPlain(Oriented(values, transposed), type)));
+      const HeldTensor rounded,
+      Within(name, HeldTensor::Plain(Oriented(values, transposed), type)));
   absl::StatusOr<BlockwiseValues> blocks = BlockwiseValues::Make(
-      rounded.ref(), kFloat32,
-      std::get<TensorRef>(operand.source).layout.shape(), group);
-  if (blocks.ok() || group) return Within(name, std::move(blocks));
+      rounded.ref, kFloat32, std::get<TensorRef>(operand.source).layout.shape(),
+      block);
+  if (blocks.ok() || block.rows) return Within(name, std::move(blocks));
   return Invalid(name, ": ", blocks.status().message(),
                  "; for groups, state a group_size");
 }
 
-// Integer weights are dequantised to the activations' type.
+// Narrow weights are dequantised to the activations' type.
 absl::Status SetWeightScales(const MatMulOptions& options,
                              Contraction& contraction) {
   const Scales& scales = options.scales;
   OperandSteps& steps = contraction.b.steps;
   steps.rounded_to = contraction.a.type();
   contraction.arithmetic.b = contraction.arithmetic.a;
+  const bool is_mx = scales.b_scale->layout.type() == kFloat8E8M0;
+  const BlockSize group = BlockSize::Square(
+      is_mx ? scales.group_size.value_or(kMxBlock) : scales.group_size);
   NPUREF_ASSIGN_OR_RETURN(
-      steps.scale,
-      OperandValues("b_scale", *scales.b_scale, steps.rounded_to,
-                    options.transpose_b, contraction.b, scales.group_size));
+      steps.scale, OperandValues("b_scale", *scales.b_scale, steps.rounded_to,
+                                 options.transpose_b, contraction.b, group));
   if (!scales.b_offset) return absl::OkStatus();
   NPUREF_ASSIGN_OR_RETURN(
       steps.offset,
       OperandValues("b_offset", *scales.b_offset, steps.rounded_to,
-                    options.transpose_b, contraction.b, scales.group_size));
+                    options.transpose_b, contraction.b, group));
   return absl::OkStatus();
+}
+
+// An operand's scales, which for MX may come in pairs along K.
+absl::StatusOr<BlockwiseValues> BlockScales(std::string_view name,
+                                            const TensorRef& values, bool is_a,
+                                            const MatMulOptions& options,
+                                            const ProductDetails& details,
+                                            const Contraction& contraction) {
+  const Factors& operand = is_a ? contraction.a : contraction.b;
+  const bool transposed = is_a ? options.transpose_a : options.transpose_b;
+  const int64_t depth = GroupSizeOf(options.scales);
+  const BlockSize block = {
+      .rows = is_a ? details.block_rows.value_or(depth) : depth,
+      .columns = is_a ? depth : details.block_columns.value_or(depth)};
+  const int rank = values.layout.shape().size();
+  const bool has_more_axes =
+      rank > std::get<TensorRef>(operand.source).layout.shape().size();
+  const bool has_pairs = values.layout.type() == kFloat8E8M0 && rank >= 3 &&
+                         (has_more_axes || details.pairs_mx_scales);
+  if (!has_pairs)
+    return OperandValues(name, values, kFloat32, transposed, operand, block);
+  if (options.distribution)
+    return Invalid(name, ": a strategy cannot cut scales that come in pairs");
+  const int k_axis = rank - (is_a != transposed ? 2 : 3);
+  NPUREF_ASSIGN_OR_RETURN(
+      const HeldTensor single,
+      Within(name, UnpairedScales(values, k_axis,
+                                  CeilDiv(contraction.depth(), depth))));
+  return OperandValues(name, single.ref, kFloat32, transposed, operand, block);
 }
 
 // MX scales multiply the factors. Other scales multiply each block's sum.
 absl::Status SetBlockScales(const MatMulOptions& options,
+                            const ProductDetails& details,
                             Contraction& contraction) {
   const Scales& scales = options.scales;
   const bool is_mx = scales.a_scale->layout.type() == kFloat8E8M0;
   if (is_mx != (scales.b_scale->layout.type() == kFloat8E8M0))
     return Invalid("a_scale and b_scale must both be float8_e8m0, or neither");
-  const int64_t group = GroupSizeOf(scales);
-  NPUREF_ASSIGN_OR_RETURN(
-      const BlockwiseValues a,
-      OperandValues("a_scale", *scales.a_scale, kFloat32, options.transpose_a,
-                    contraction.a, group));
+  NPUREF_ASSIGN_OR_RETURN(const BlockwiseValues a,
+                          BlockScales("a_scale", *scales.a_scale, /*is_a=*/true,
+                                      options, details, contraction));
   NPUREF_ASSIGN_OR_RETURN(
       const BlockwiseValues b,
-      OperandValues("b_scale", *scales.b_scale, kFloat32, options.transpose_b,
-                    contraction.b, group));
+      BlockScales("b_scale", *scales.b_scale, /*is_a=*/false, options, details,
+                  contraction));
   if (is_mx) {
     contraction.a.steps.scale = a;
     contraction.b.steps.scale = b;
@@ -157,12 +189,13 @@ TensorRef Oriented(const TensorRef& tensor, bool transposed) {
 int64_t GroupSizeOf(const Scales& scales) {
   if (scales.group_size) return *scales.group_size;
   if (!scales.a_scale) return 1;
-  return scales.a_scale->layout.type() == kFloat8E8M0 ? 32 : 128;
+  return scales.a_scale->layout.type() == kFloat8E8M0 ? kMxBlock : 128;
 }
 
 absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
                                           const Shape& shape, int64_t depth,
-                                          const MatMulOptions& options) {
+                                          const MatMulOptions& options,
+                                          const ProductDetails& details) {
   const DataType a_type = a.type();
   const DataType b_type = b.type();
   NPUREF_RETURN_IF_ERROR(CheckTypes(a_type, b_type, options.scales));
@@ -182,11 +215,11 @@ absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
                              .cuts = {.split_k = options.split_k}};
   NPUREF_RETURN_IF_ERROR(SetPrecision(options, contraction));
   if (options.scales.a_scale) {
-    NPUREF_RETURN_IF_ERROR(SetBlockScales(options, contraction));
+    NPUREF_RETURN_IF_ERROR(SetBlockScales(options, details, contraction));
   } else if (options.scales.b_scale) {
     NPUREF_RETURN_IF_ERROR(SetWeightScales(options, contraction));
   }
-  NPUREF_RETURN_IF_ERROR(SetStartAndEpilogue(options, contraction));
+  NPUREF_RETURN_IF_ERROR(SetStartAndEpilogue(options, details, contraction));
   return contraction;
 }
 
@@ -194,6 +227,12 @@ absl::StatusOr<MatMulProblem> MatMulProblem::Make(
     const TensorRef& a, const TensorRef& b, const MatMulOptions& options) {
   NPUREF_RETURN_IF_ERROR(Within("A", a.Check()));
   NPUREF_RETURN_IF_ERROR(Within("B", b.Check()));
+  if (options.bias)
+    NPUREF_RETURN_IF_ERROR(Within("bias", options.bias->Check()));
+  for (const ScaleField& field : kScaleFields) {
+    const std::optional<TensorRef>& scale = options.scales.*field.tensor;
+    if (scale) NPUREF_RETURN_IF_ERROR(Within(field.name, scale->Check()));
+  }
   const MatMulShapes shapes = {.a = a.layout.shape(),
                                .b = b.layout.shape(),
                                .transpose_a = options.transpose_a,

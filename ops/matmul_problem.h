@@ -32,12 +32,26 @@ struct MatMulProblem {
   int64_t group_size = 1;
 };
 
+// Where one of the vendor's operators differs from MatMul, whose options are
+// public.
+struct ProductDetails {
+  // The rows of A, the columns of B and the k that share one scale of a block.
+  // Each is the group size unless it is stated.
+  std::optional<int64_t> block_rows;
+  std::optional<int64_t> block_columns;
+  // Whether MX scales come in pairs even where their rank leaves a doubt.
+  bool pairs_mx_scales = false;
+  // Convolutions keep all bits of a lone scale.
+  bool cuts_lone_scale = true;
+};
+
 // The product of factors whose shapes are known to fit, by the options' unit,
 // precision, bias, scales and output. It leaves their strategy aside. `shape`
 // is [batch..., M, N].
 absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
                                           const Shape& shape, int64_t depth,
-                                          const MatMulOptions& options);
+                                          const MatMulOptions& options,
+                                          const ProductDetails& details = {});
 
 // By default 32 for MX, 128 for scales per block, and otherwise 1.
 int64_t GroupSizeOf(const Scales& scales);

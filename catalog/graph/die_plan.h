@@ -65,7 +65,9 @@ struct DiePlan {
     }
     bool IsProduct() const { return problem && problem->product(); }
     std::optional<ConvGeometry> Window() const {
-      return IsProduct() ? problem->product()->window : std::nullopt;
+      const bool can_be_cut =
+          IsProduct() && op->spread == Operator::Spread::kOverDies;
+      return can_be_cut ? problem->product()->window : std::nullopt;
     }
     // Whether it is an HcomAllReduce.
     bool MaySumOverDies() const {

@@ -51,9 +51,13 @@ class GraphReader {
     NPUREF_ASSIGN_OR_RETURN(
         std::optional<Derivation> derivation,
         plan_.nodes[chain[0]].problem->Derive(InputsOf(chain[0]), first));
-    if (!derivation) return std::nullopt;
-    for (size_t i = 1; i < chain.size(); ++i)
+    if (!derivation || (chain.size() > 1 && !derivation->products))
+      return std::nullopt;
+    for (size_t i = 1; i < chain.size(); ++i) {
       NPUREF_RETURN_IF_ERROR(Append(chain[i], *derivation));
+      for (Derivation& alternative : derivation->alternatives)
+        NPUREF_RETURN_IF_ERROR(Append(chain[i], alternative));
+    }
     return derivation;
   }
 

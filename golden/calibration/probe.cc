@@ -125,7 +125,7 @@ absl::Status AddInput(GoldenWriter& writer, const GoldenName& name,
 absl::StatusOr<std::vector<std::string>> WriteProbes(
     const std::string& folder, const ProbeOptions& options) {
   const DataType type = options.type;
-  if (!IsFloatFactor(type))
+  if (!IsFloatFactor(type) || type == DataType::kHiFloat8)
     return Invalid("probes are of the floats that MatMul takes, not of ",
                    Name(type));
   const DefaultFloatMode float_mode;

@@ -31,10 +31,11 @@ namespace {
 
 // GraphEngine's operators that we compute, and ours for them.
 std::string OurOperator(const std::string& op) {
-  const Operator* ours = FindOperator(op);
-  const bool is_ours =
-      ours != nullptr && ours->can_be_case && ours->can_be_node;
-  return is_ours ? std::string(ours->name) : "";
+  const absl::StatusOr<const Operator*> ours =
+      FindOperator(op, [](const Operator& entry) {
+        return entry.can_be_case && entry.can_be_node && !entry.IsVendors();
+      });
+  return ours.ok() ? std::string((*ours)->name) : "";
 }
 
 void WarnOfUnknownKeys(const JsonField& field, std::string_view known,

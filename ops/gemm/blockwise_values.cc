@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/ops/gemm/held_tensor.h"
 
 namespace npuref {
 namespace {
@@ -45,9 +46,10 @@ Shape BatchOf(Shape matrices) {
   return matrices;
 }
 
-absl::StatusOr<BlockwiseValues> BlockwiseValues::Make(
-    const TensorRef& values, DataType type, const Shape& target,
-    std::optional<int64_t> group) {
+absl::StatusOr<BlockwiseValues> BlockwiseValues::Make(const TensorRef& values,
+                                                      DataType type,
+                                                      const Shape& target,
+                                                      BlockSize block) {
   BlockwiseValues result;
   const Shape& given = values.layout.shape();
   Shape& shape = result.shape_;
@@ -58,9 +60,11 @@ absl::StatusOr<BlockwiseValues> BlockwiseValues::Make(
                    ToString(target));
   }
   for (int from_end = 1; from_end <= shape.size(); ++from_end) {
-    const absl::StatusOr<int64_t> sharing = ElementsPerValue(
-        shape[shape.size() - from_end], target[target.size() - from_end],
-        from_end <= 2 ? group : std::nullopt);
+    std::optional<int64_t> group;
+    if (from_end <= 2) group = from_end == 1 ? block.columns : block.rows;
+    const absl::StatusOr<int64_t> sharing =
+        ElementsPerValue(shape[shape.size() - from_end],
+                         target[target.size() - from_end], group);
     if (!sharing.ok()) {
       return Invalid("shape ", ToString(given), " has ",
                      sharing.status().message());
@@ -68,6 +72,7 @@ absl::StatusOr<BlockwiseValues> BlockwiseValues::Make(
     if (from_end == 1) result.columns_per_value_ = *sharing;
     if (from_end == 2) result.rows_per_value_ = *sharing;
   }
+  if (!HasData(values)) return result;
   NPUREF_ASSIGN_OR_RETURN(Tensor plain, ToPlain(values, type));
   result.values_ = std::make_shared<Tensor>(std::move(plain));
   return result;
@@ -75,6 +80,7 @@ absl::StatusOr<BlockwiseValues> BlockwiseValues::Make(
 
 absl::StatusOr<BlockwiseValues> BlockwiseValues::Changed(
     absl::FunctionRef<float(float)> change) const {
+  if (values_ == nullptr) return *this;
   NPUREF_ASSIGN_OR_RETURN(Tensor copy,
                           ToPlain(values_->ref(), DataType::kFloat32));
   auto* values = reinterpret_cast<float*>(copy.bytes().data());

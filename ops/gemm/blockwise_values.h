@@ -33,13 +33,26 @@ Shape BroadcastIndex(const Shape& batch, const Shape& shape);
 // A shape or a coordinate without its last two axes.
 Shape BatchOf(Shape matrices);
 
+// How many neighbours share a value, where it is neither one nor all of them.
+struct BlockSize {
+  static BlockSize Square(std::optional<int64_t> side) {
+    return {.rows = side, .columns = side};
+  }
+
+  std::optional<int64_t> rows;
+  std::optional<int64_t> columns;
+};
+
+// Values without data (ops/gemm/held_tensor.h) are checked, and cannot be
+// expanded.
 class BlockwiseValues {
  public:
   // Along each of the last two axes of `target`, `values` has 1, the extent, or
-  // one for each `group`. Rank 1 is one row. Other axes broadcast.
-  static absl::StatusOr<BlockwiseValues> Make(
-      const TensorRef& values, DataType type, const Shape& target,
-      std::optional<int64_t> group = std::nullopt);
+  // one for each block. Rank 1 is one row. Other axes broadcast.
+  static absl::StatusOr<BlockwiseValues> Make(const TensorRef& values,
+                                              DataType type,
+                                              const Shape& target,
+                                              BlockSize block = {});
 
   // The same blocks, with `change` applied to each float32 value.
   absl::StatusOr<BlockwiseValues> Changed(

@@ -88,9 +88,12 @@ int64_t ConvGeometry::Reach(int spatial_axis) const {
   return (filter[kSpatial + spatial_axis] - 1) * dilations[spatial_axis] + 1;
 }
 
-bool ConvGeometry::IsPadding(int64_t k) const {
-  const int64_t block = k / (channel_block * taps());
-  return block * channel_block + k % channel_block >= group_channels();
+ConvGeometry::Term ConvGeometry::TermOf(int64_t k) const {
+  const int64_t inner_taps = taps() / outer_taps();
+  const int64_t blocks = CeilDiv(group_channels(), channel_block);
+  const int64_t line = k / channel_block / inner_taps;
+  return {.channel = line % blocks * channel_block + k % channel_block,
+          .tap = line / blocks * inner_taps + k / channel_block % inner_taps};
 }
 
 Slice ConvGeometry::InputUnder(const Slice& output) const {
@@ -116,12 +119,13 @@ absl::StatusOr<Tensor> ConvGeometry::FilterMatrices(
     NPUREF_ASSIGN_OR_RETURN(merged, ToPlain(values, type));
     NPUREF_ASSIGN_OR_RETURN(
         four_axes, TensorRef::Of({.type = type,
-                                  .shape = {filter[0], filter[1], taps(), 1},
+                                  .shape = {filter[0], filter[1], outer_taps(),
+                                            taps() / outer_taps()},
                                   .data = merged->bytes().data()}));
   }
-  const std::string formula =
-      absl::StrCat("N/", group_outputs(), ", C/", channel_block, " H W C%",
-                   channel_block, ", N%", group_outputs());
+  const std::string formula = absl::StrCat(
+      "N/", group_outputs(), merged ? ", H C/" : ", C/", channel_block,
+      merged ? " W C%" : " H W C%", channel_block, ", N%", group_outputs());
   NPUREF_ASSIGN_OR_RETURN(
       const Layout layout,
       Layout::Make(type, four_axes.layout.shape(), {.format = formula}));
@@ -160,17 +164,15 @@ std::vector<Patches::Run> Patches::RunsOf(int64_t first_k,
                                           int64_t count) const {
   const int64_t block_size = geometry_.channel_block;
   const Shape taps = TapsOf(geometry_.filter);
-  const int64_t tap_count = ElementCount(taps);
   std::vector<Run> runs;
   for (int64_t k = first_k; k < first_k + count;
        k = RoundUp(k + 1, block_size)) {
-    const int64_t channel =
-        k / (block_size * tap_count) * block_size + k % block_size;
+    const auto [channel, tap_index] = geometry_.TermOf(k);
     const int64_t length =
         std::min({block_size - k % block_size, first_k + count - k,
                   geometry_.group_channels() - channel});
     if (length <= 0) continue;
-    const Shape tap = Unravel(k / block_size % tap_count, taps);
+    const Shape tap = Unravel(tap_index, taps);
     Shape place = {0};
     for (int axis = 0; axis < tap.size(); ++axis)
       place.push_back(tap[axis] * geometry_.dilations[axis]);

@@ -2,7 +2,9 @@
 // patches: the input seen as a matrix with a row for each output pixel.
 //
 // Every tensor here is seen channels first, as [N, C, spatial axes...]. The k
-// of a sum run in FRACTAL_Z's order: C / C0, the taps, C % C0.
+// of a sum run in FRACTAL_Z's order: C / C0, the taps, C % C0. With three
+// spatial axes, the taps along the first come before all of these, as in
+// FRACTAL_Z_3D.
 
 #ifndef NPUREF_OPS_GEMM_CONV_GEOMETRY_H_
 #define NPUREF_OPS_GEMM_CONV_GEOMETRY_H_
@@ -33,6 +35,10 @@ struct ConvGeometry {
   int64_t group_channels() const { return filter[1]; }
   int64_t group_outputs() const { return filter[0] / groups; }
   int64_t taps() const;
+  // Those that come before the channel blocks in the order of k.
+  int64_t outer_taps() const {
+    return spatial_axes() == 3 ? filter[kFirstSpatialAxis] : 1;
+  }
   // The extent of the input that the filter covers along a spatial axis.
   int64_t Reach(int spatial_axis) const;
 
@@ -41,7 +47,15 @@ struct ConvGeometry {
   int64_t depth() const {
     return RoundUp(group_channels(), channel_block) * taps();
   }
-  bool IsPadding(int64_t k) const;
+  // Within a group, and among the taps in row-major order.
+  struct Term {
+    int64_t channel;
+    int64_t tap;
+  };
+  Term TermOf(int64_t k) const;
+  bool IsPadding(int64_t k) const {
+    return TermOf(k).channel >= group_channels();
+  }
 
   // The box of the input under a box of the output, with all channels. It
   // reaches beyond the input where that is padded.

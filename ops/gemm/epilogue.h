@@ -38,6 +38,9 @@ struct EpilogueStep {
   float slope = 0;
   DataType type = DataType::kFloat32;
   CastOptions cast;
+  // For kAdd: how much more a correct device may be off, because it adds the
+  // values in parts and rounds between them.
+  std::optional<BlockwiseValues> slack;
 };
 
 struct Epilogue {

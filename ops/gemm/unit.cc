@@ -107,12 +107,14 @@ std::string ToString(const Unit& unit) {
 }
 
 bool IsFloatFactor(DataType type) {
-  return IsFloat(type) && Bits(type) <= 32 && type != DataType::kFloat8E8M0 &&
-         type != DataType::kHiFloat8;
+  return IsFloat(type) && Bits(type) <= 32 && type != DataType::kFloat8E8M0;
 }
 
 Precision PrecisionOf(DataType type) {
   if (IsInteger(type)) return {Bits(type) - 1, Bits(type) - 1};
+  // At its most precise. It has no subnormals.
+  if (type == DataType::kHiFloat8)
+    return {.fraction_bits = 3, .min_exponent = -22};
   const FloatEncoding encoding = EncodingOf(type);
   return {encoding.fraction_bits, encoding.min_exponent()};
 }

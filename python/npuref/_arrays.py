@@ -67,7 +67,9 @@ def as_type(array: Array, name: str) -> Array:
     dtype = numpy_type(name)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype != dtype and array.dtype != np.dtype(f"u{min(dtype.itemsize, 8)}"):
+    # Another package, such as en_dtypes, may have a type of the same name and bits.
+    is_namesake = array.dtype.name == name and array.dtype.itemsize == dtype.itemsize
+    if not is_namesake and array.dtype not in (dtype, np.dtype(f"u{min(dtype.itemsize, 8)}")):
         raise ValueError(f"the array is {array.dtype}, which is neither {name} nor its bits")
     return array.view(dtype)
 

@@ -45,7 +45,7 @@ class Plan:
         input_size: int | None = None,
         hidden_size: int | None = None,
         cast: DTypeLike = None,
-        round: str = "rint",
+        round: str | None = None,
         saturate: bool = False,
     ) -> None:
         name = c_text(_arrays.type_name(dtype))
@@ -182,7 +182,7 @@ def convert(
     hidden_size: int | None = None,
     dtype: DTypeLike = None,
     cast: DTypeLike = None,
-    round: str = "rint",
+    round: str | None = None,
     saturate: bool = False,
 ) -> Array:
     """Returns `array`, which is stored in format `src`, as stored in format `dst`.
@@ -216,7 +216,7 @@ def cast(
     array: ArrayLike,
     to: DTypeLike,
     *,
-    round: str = "rint",
+    round: str | None = None,
     saturate: bool = False,
     dtype: DTypeLike = None,
     out: ArrayLike | None = None,

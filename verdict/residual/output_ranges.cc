@@ -72,6 +72,24 @@ void OutputRanges::Add(bool is_exact) {
   });
 }
 
+void OutputRanges::ReadOperands(const BlockwiseValues& values,
+                                const Shape& batch, const Rect& rect) {
+  for (int64_t i = 0; i < rect.rows; ++i)
+    values.Expand(batch, rect.row + i, rect.column, rect.columns,
+                  &operands_[i * rect.columns]);
+}
+
+void OutputRanges::Widen(const BlockwiseValues& slack, const Shape& batch,
+                         const Rect& rect) {
+  ReadOperands(slack, batch, rect);
+  for (int64_t i = 0; i < count_; ++i) {
+    const float finite_slack = SlackOf(operands_[i], 1);
+    low[i] -= finite_slack;
+    high[i] += finite_slack;
+    rounding[i] += finite_slack;
+  }
+}
+
 void OutputRanges::LeakyRelu(float slope) {
   const auto activated = [slope](float x) {
     const float below_zero = slope == 0 ? 0 : x * slope;
@@ -151,16 +169,14 @@ void OutputRanges::Follow(const Shape& batch, const Rect& rect,
   });
   bool whole_numbers = false;
   for (const EpilogueStep& step : contraction_.epilogue.steps) {
-    for (int64_t i = 0; step.values && i < rect.rows; ++i) {
-      step.values->Expand(batch, rect.row + i, rect.column, rect.columns,
-                          &operands_[i * rect.columns]);
-    }
+    if (step.values) ReadOperands(*step.values, batch, rect);
     switch (step.kind) {
       case EpilogueStep::kMultiply:
         Multiply(step.cut_share);
         break;
       case EpilogueStep::kAdd:
         Add(/*is_exact=*/whole_numbers);
+        if (step.slack) Widen(*step.slack, batch, rect);
         break;
       case EpilogueStep::kLeakyRelu:
         LeakyRelu(step.slope);

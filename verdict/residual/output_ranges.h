@@ -49,6 +49,10 @@ class OutputRanges {
  private:
   void Multiply(float cut_share);
   void Add(bool is_exact);
+  void ReadOperands(const BlockwiseValues& values, const Shape& batch,
+                    const Rect& rect);
+  void Widen(const BlockwiseValues& slack, const Shape& batch,
+             const Rect& rect);
   void LeakyRelu(float slope);
   void CastOnTheWay(DataType type, CastOptions cast);
   void RoundTo9Bits();
