@@ -9,6 +9,7 @@ npuref_layer(
     deps = [
         "//base",
         "//base:core",
+        "//kernels",
         "//layout",
         "//ops",
         "//ops/gemm",

@@ -129,25 +129,27 @@ std::string HelpOf(const Option& option) {
   return absl::StrCat(option.help, "; by default ", option.by_default);
 }
 
+Json ToJson(const Operator& op) {
+  Json options = Json::array();
+  for (const Option& option : op.options)
+    options.push_back({{"name", option.name}, {"help", HelpOf(option)}});
+  return {{"name", op.name},
+          {"summary", op.summary},
+          {"aliases", AliasesOf(op)},
+          {"inputs", PortsJson(op.inputs)},
+          {"outputs", PortsJson(op.outputs)},
+          {"options", std::move(options)},
+          {"can_be_case", op.can_be_case},
+          {"can_be_node", op.can_be_node},
+          {"example", op.example},
+          {"formula", op.formula},
+          {"source", op.source},
+          {"our_choice", op.our_choice}};
+}
+
 Json CatalogJson() {
   Json entries = Json::array();
-  for (const Operator* op : Catalog()) {
-    Json options = Json::array();
-    for (const Option& option : op->options)
-      options.push_back({{"name", option.name}, {"help", HelpOf(option)}});
-    entries.push_back({{"name", op->name},
-                       {"summary", op->summary},
-                       {"aliases", AliasesOf(*op)},
-                       {"inputs", PortsJson(op->inputs)},
-                       {"outputs", PortsJson(op->outputs)},
-                       {"options", std::move(options)},
-                       {"can_be_case", op->can_be_case},
-                       {"can_be_node", op->can_be_node},
-                       {"example", op->example},
-                       {"formula", op->formula},
-                       {"source", op->source},
-                       {"our_choice", op->our_choice}});
-  }
+  for (const Operator* op : Catalog()) entries.push_back(ToJson(*op));
   return entries;
 }
 

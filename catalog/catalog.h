@@ -29,7 +29,8 @@ std::string_view SpellingOf(const Operator& op, std::string_view name);
 // An option's help, with its default.
 std::string HelpOf(const Option& option);
 
-// A list of the entries, for callers in other languages.
+// An entry, and a list of all, for callers in other languages.
+Json ToJson(const Operator& op);
 Json CatalogJson();
 
 }  // namespace npuref

@@ -359,7 +359,7 @@ extern const Operator kMatmulAllReduce = {
 
 extern const Operator kMatmulReduceScatter = {
     .name = "MatmulReduceScatter",
-    .summary = "The same, of which each rank keeps a block of rows",
+    .summary = "The sum of the ranks' products, of which each keeps some rows",
     .inputs = kPlainRankInputs,
     .outputs = std::span(kRankProductOutputs).first(1),
     .options = RankOptionsBut(1),

@@ -33,7 +33,9 @@ constexpr Option ValueOption(std::string_view name, Option::Kind kind,
 }
 
 constexpr Option IgnoredOption(std::string_view name, Option::Kind kind) {
-  return ValueOption(name, kind, "It changes no value");
+  Option option = ValueOption(name, kind, "It changes no value");
+  option.is_ignored = true;
+  return option;
 }
 
 constexpr Port OptionalPort(std::string_view name, std::string_view help) {

@@ -252,7 +252,7 @@ extern const Operator kConv2DV2 = {
 
 extern const Operator kConv3DV2 = {
     .name = "Conv3DV2",
-    .summary = "The same over three axes, perhaps of int8 with a scale",
+    .summary = "A convolution over three axes, perhaps of int8 with a scale",
     .inputs = kConv3DV2Inputs,
     .outputs = kVendorConvOutputs,
     .options = kVendorConvOptions,
@@ -285,7 +285,7 @@ extern const Operator kQuantConv2D = {
 
 extern const Operator kQuantConv3D = {
     .name = "QuantConv3D",
-    .summary = "The same over three axes",
+    .summary = "A convolution of 8-bit operands over three axes, with scales",
     .inputs = kQuantConvInputs,
     .outputs = kVendorConvOutputs,
     .options = kQuantConvOptions,

@@ -429,8 +429,7 @@ extern const Operator kDynamicQuant = {
 
 extern const Operator kDynamicQuantV2 = {
     .name = "DynamicQuantV2",
-    .summary =
-        "The same with an offset, for each row, each column or the whole",
+    .summary = "Scales each row, each column or the whole, with an offset",
     .inputs = kDynamicQuantInputs,
     .outputs = kDynamicQuantV2Outputs,
     .options = kDynamicQuantV2Options,

@@ -65,6 +65,8 @@ struct Option {
   std::string_view by_default;
   // The texts that it may be, separated by spaces. Empty if there are others.
   std::string_view choices;
+  // The vendor has it, and it changes no value.
+  bool is_ignored = false;
 };
 
 // What a caller states of an output. The rest is the operator's default.

@@ -245,7 +245,7 @@ extern const Operator kMatMulV3 = {
 
 extern const Operator kBatchMatMulV3 = {
     .name = "BatchMatMulV3",
-    .summary = "The same for batches, which broadcast",
+    .summary = "The vendor's MatMul for batches, which broadcast",
     .inputs = kMatMulV3Inputs,
     .outputs = kProductOutputs,
     .options = kBatchMatMulV3Options,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -15,13 +14,10 @@
 #include "npuref/base/share.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/base/version.h"
 #include "npuref/catalog/catalog.h"
-#include "npuref/golden/cases/alias.h"
 #include "npuref/golden/cases/bound_case.h"
 #include "npuref/golden/cases/case.h"
-#include "npuref/golden/cases/exact_sums.h"
-#include "npuref/golden/cases/idle_keys.h"
+#include "npuref/golden/checked_case.h"
 #include "npuref/golden/external_golden.h"
 #include "npuref/golden/golden_extras.h"
 #include "npuref/golden/golden_job.h"
@@ -29,47 +25,13 @@
 #include "npuref/golden/values/poison.h"
 #include "npuref/golden/values/random_tensor.h"
 #include "npuref/golden/vendor_tree.h"
-#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/io/sources.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/tensor_file.h"
-#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
-
-std::string PoisonText(const JsonField& field) {
-  if (field.IsBool()) return field.Bool() ? "nan" : "";
-  return field.IsText() ? field.Text() : absl::StrCat(field.Integer());
-}
-
-std::optional<Poison> PoisonOf(const Case& spec, const std::string& fallback) {
-  const JsonField field = spec.root["poison"];
-  const std::string text = field ? PoisonText(field) : fallback;
-  if (text.empty()) return std::nullopt;
-  return field.Take(Poison::Parse(text));
-}
-
-// A checksum of all that the golden's bytes depend on.
-absl::StatusOr<std::string> StampOf(
-    const Case& spec, const GoldenOptions& options,
-    const std::map<std::string, std::string>& file_checksums,
-    const std::string& expected) {
-  std::string all =
-      absl::StrCat(kVersion, " ", CompactJsonText(spec.root.value()),
-                   options.inputs_only, options.poison, " ", options.tree);
-  for (const CaseTensor& input : spec.inputs) {
-    if (!input.file.empty()) all += file_checksums.at(input.name);
-  }
-  for (const CaseTensor& output : spec.outputs) {
-    if (expected.empty()) break;
-    NPUREF_ASSIGN_OR_RETURN(const SharedBytes file,
-                            MapFile(ExpectedFile(expected, output.name)));
-    all += Checksum(file.bytes);
-  }
-  return Checksum(AsBytes(all));
-}
 
 // The files of the golden in the folder, if that is up to date.
 std::optional<std::vector<GoldenFile>> UpToDateFiles(const std::string& folder,
@@ -88,69 +50,6 @@ std::optional<std::vector<GoldenFile>> UpToDateFiles(const std::string& folder,
       !std::ranges::all_of(old->root["extra_files"].ItemsIfAny(), is_there))
     return std::nullopt;
   return std::move(old->files);
-}
-
-// A case, with all that the options make of it. No byte is written before it
-// exists.
-struct CheckedCase {
-  bool HasRanks() const {
-    if (bound) return !bound->graph && bound->problem->ranks() > 0;
-    return spec.root["strategy"] || spec.root["dev_matrix"];
-  }
-
-  Case spec;
-  // Absent if the user computes the outputs.
-  std::optional<BoundCase> bound;
-  GoldenTree tree = GoldenTree::kOwn;
-  std::optional<Poison> poison;
-  // The folder of the user's outputs.
-  std::string expected;
-  // Of the inputs that come from files, by their names.
-  std::map<std::string, std::string> file_checksums;
-  std::string stamp;
-};
-
-absl::StatusOr<CheckedCase> CheckCase(const CaseRun& run, const CaseText& text,
-                                      Warnings& warnings) {
-  const GoldenOptions& options = run.options;
-  const bool external = options.inputs_only || !options.expected.empty();
-  NPUREF_ASSIGN_OR_RETURN(const JsonField given, JsonField::Parse(text.json));
-  Json json = given.value();
-  if (!external)
-    NPUREF_RETURN_IF_ERROR(ApplyAlias(options.as, run.path, json, warnings));
-  if (options.exact_sums && json.is_object()) json["exact_sums"] = true;
-  NPUREF_ASSIGN_OR_RETURN(
-      Case read, Case::Read(JsonField::Of(std::move(json), ""), run.path));
-  CheckedCase checked = {.spec = std::move(read)};
-  Case& spec = checked.spec;
-  if (external) {
-    NPUREF_RETURN_IF_ERROR(DrawExactSums(spec, warnings));
-  } else {
-    NPUREF_RETURN_IF_ERROR(CheckKeys(spec));
-    if (const JsonField attrs = spec.root["attrs"])
-      return attrs.Check(Invalid(
-          "it goes with \"as\"; write the attributes as keys of the case"));
-    NPUREF_RETURN_IF_ERROR(PrepareInputs(spec, warnings));
-    NPUREF_ASSIGN_OR_RETURN(checked.bound, BoundCase::Of(spec));
-  }
-  WarnOfIdleKeys(spec, checked.bound ? &*checked.bound : nullptr, warnings);
-  NPUREF_ASSIGN_OR_RETURN(checked.tree, ParseGoldenTree(options.tree));
-  checked.poison = PoisonOf(spec, options.poison);
-  if (const JsonField rule = spec.root["rule"])
-    rule.Take(Rule::Parse(rule.Text()));
-  checked.expected = options.expected;
-  if (run.file.is_suite && !options.expected.empty())
-    checked.expected += "/" + text.name;
-  for (const CaseTensor& input : spec.inputs) {
-    if (input.file.empty()) continue;
-    NPUREF_ASSIGN_OR_RETURN(checked.file_checksums[input.name],
-                            spec.FileChecksumOf(input));
-  }
-  NPUREF_ASSIGN_OR_RETURN(
-      checked.stamp,
-      StampOf(spec, options, checked.file_checksums, checked.expected));
-  NPUREF_RETURN_IF_ERROR(spec.root.status());
-  return checked;
 }
 
 std::string_view OperatorName(const CheckedCase& checked) {
@@ -193,8 +92,9 @@ std::optional<Share> ShareOfRanks(const CaseRun& run,
 absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run,
                                        const CaseText& text) {
   GoldenReport report;
-  NPUREF_ASSIGN_OR_RETURN(const CheckedCase checked,
-                          CheckCase(run, text, report.warnings));
+  NPUREF_ASSIGN_OR_RETURN(
+      const CheckedCase checked,
+      CheckedCase::Of(run.path, text, run.options, report.warnings));
   const std::optional<Share> share = ShareOfRanks(run, checked);
   const bool is_left_to_first = !run.file.is_suite && !share &&
                                 run.options.share &&
@@ -203,7 +103,8 @@ absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run,
   if (run.file.is_suite && !share && !run.options.force) {
     if (const auto files =
             UpToDateFiles(run.folder.PathOf(text.name), checked.stamp)) {
-      NPUREF_RETURN_IF_ERROR(AddVendorFiles(text, *files, run.folder));
+      NPUREF_RETURN_IF_ERROR(
+          AddVendorFiles(text, checked.tree, *files, run.folder));
       return GoldenReport{.up_to_date = 1};
     }
   }
@@ -220,7 +121,8 @@ absl::StatusOr<GoldenReport> WriteCase(const CaseRun& run,
                              ? job.Write(*checked.bound)
                              : WriteExternalGolden(job, checked.expected));
   NPUREF_RETURN_IF_ERROR(extras.Finish());
-  NPUREF_RETURN_IF_ERROR(AddVendorFiles(text, writer->files(), run.folder));
+  NPUREF_RETURN_IF_ERROR(
+      AddVendorFiles(text, checked.tree, writer->files(), run.folder));
   for (const GoldenFile& file : writer->files()) {
     if (!file.checksum.empty()) report.files.push_back(file.name.File());
   }

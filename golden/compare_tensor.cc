@@ -12,6 +12,7 @@
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/named_call.h"
 #include "npuref/diagnosis/diagnose.h"
+#include "npuref/golden/derived_judge.h"
 #include "npuref/layout/views.h"
 #include "npuref/ops/derivation.h"
 #include "npuref/verdict/blindness.h"
@@ -32,7 +33,7 @@ absl::StatusOr<Expectation> ExpectationOf(const TensorRef& golden,
                                           const Derivation* derivation,
                                           const CompareOptions& options) {
   Expectation expectation = {.golden = golden,
-                             .rule = DefaultRule(derivation),
+                             .rule = DefaultRuleOf(derivation),
                              .rule_is_default = options.rule.empty(),
                              .derivation = derivation};
   if (!options.rule.empty()) {
@@ -98,8 +99,9 @@ absl::StatusOr<Comparison> JudgeWithoutGolden(
   }
   NPUREF_ASSIGN_OR_RETURN(golden, StoredAs(*std::move(golden), layout, pool));
   expectation.golden.bytes = golden->bytes();
-  return UnlessBlind(JudgeAndDiagnose(
-      expectation, actual.bytes, {}, options.metrics, options.error_map, pool));
+  return UnlessBlind(JudgeDerived(
+      expectation, actual.bytes, {},
+      {.metrics = options.metrics, .error_map = options.error_map}, pool));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/catalog/bound_matmul.h"
+#include "npuref/catalog/common_options.h"
 #include "npuref/golden/cases/case.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/layout/layout.h"
@@ -67,8 +68,8 @@ absl::StatusOr<SharedTensor> ReadExpected(const GoldenJob& job,
   NPUREF_ASSIGN_OR_RETURN(
       Tensor stored,
       Within(file.path(),
-             Tensor::Copy(plain.ref, layout, ReadCastOptions(job.spec.root),
-                          job.pool)));
+             Tensor::Copy(plain.ref, layout,
+                          ReadCastTo(layout.type(), job.spec.root), job.pool)));
   return SharedTensor::Of(std::move(stored));
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "npuref/base/job.h"
 #include "npuref/base/status.h"
+#include "npuref/golden/case_list.h"
 #include "npuref/golden/case_run.h"
 #include "npuref/golden/cases/case_file.h"
 #include "npuref/golden/manifest.h"
@@ -65,13 +66,32 @@ absl::StatusOr<GoldenReport> WriteSuite(const CaseRun& run) {
   return total;
 }
 
+std::vector<ListedCase> TakeSkippedCases(CaseFile& file) {
+  std::vector<ListedCase> skipped;
+  for (const CaseText& text : file.cases) {
+    if (!text.skip_reason.empty())
+      skipped.push_back({.name = text.name, .skip_reason = text.skip_reason});
+  }
+  std::erase_if(file.cases,
+                [](const CaseText& text) { return !text.skip_reason.empty(); });
+  return skipped;
+}
+
 absl::StatusOr<GoldenReport> WriteCaseFile(const std::string& case_path,
                                            const std::string& path,
                                            const GoldenOptions& options,
                                            ThreadPool* pool) {
   Warnings warnings;
-  NPUREF_ASSIGN_OR_RETURN(const CaseFile file,
-                          CaseFile::Load(case_path, warnings));
+  NPUREF_ASSIGN_OR_RETURN(CaseFile file, CaseFile::Load(case_path, warnings));
+  std::vector<ListedCase> skipped;
+  if (file.skips_bad_cases) {
+    MarkSkippedCases(case_path, options, file, pool);
+    skipped = TakeSkippedCases(file);
+    if (file.cases.empty())
+      return Invalid(case_path, ": none of its ", skipped.size(),
+                     " cases can be computed; the first is skipped at ",
+                     skipped[0].skip_reason);
+  }
   OutputFolder folder;
   NPUREF_RETURN_IF_ERROR(folder.Open(path, options.share));
   if (file.is_suite ? IsGoldenFolder(path) : Suite::IsIn(path)) {
@@ -90,6 +110,7 @@ absl::StatusOr<GoldenReport> WriteCaseFile(const std::string& case_path,
                                                    : run.Write(file.cases[0]));
   report.warnings.insert(report.warnings.begin(), warnings.begin(),
                          warnings.end());
+  report.skipped = std::move(skipped);
   NPUREF_RETURN_IF_ERROR(folder.Commit());
   return report;
 }
@@ -107,6 +128,19 @@ absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
         "only one of --as, --inputs-only and --expected applies at a time");
   return Job::RunFor<GoldenReport>(
       [&] { return WriteCaseFile(case_path, folder, options, pool); });
+}
+
+absl::StatusOr<std::vector<ListedCase>> ListCases(const std::string& case_path,
+                                                  const GoldenOptions& options,
+                                                  ThreadPool* pool) {
+  Warnings ignored;
+  NPUREF_ASSIGN_OR_RETURN(CaseFile file, CaseFile::Load(case_path, ignored));
+  MarkSkippedCases(case_path, options, file, pool);
+  std::vector<ListedCase> cases;
+  for (CaseText& text : file.cases)
+    cases.push_back({.name = std::move(text.name),
+                     .skip_reason = std::move(text.skip_reason)});
+  return cases;
 }
 
 }  // namespace npuref

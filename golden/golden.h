@@ -30,8 +30,8 @@ struct GoldenOptions {
 
   // "nan" or a byte, for the cases that do not say.
   std::string poison;
-  // "samples" for the file names of the Ascend C samples, or "header" to add a
-  // C header.
+  // "samples" for the file names of the Ascend C samples, "header" to add a
+  // C header, or "ttk" to add the files that TTK replays.
   std::string tree;
   // Also writes the cases of a suite that are up to date.
   bool force = false;
@@ -41,6 +41,12 @@ struct GoldenOptions {
   bool exact_sums = false;
 };
 
+struct ListedCase {
+  std::string name;
+  // Empty if it can be computed.
+  std::string skip_reason;
+};
+
 struct GoldenReport {
   // The tensors written, by their paths within the folder.
   std::vector<std::string> files;
@@ -48,6 +54,8 @@ struct GoldenReport {
   std::vector<std::string> cases;
   int64_t up_to_date = 0;
   Warnings warnings;
+  // The rows of a TTK or an ATK file that cannot be computed.
+  std::vector<ListedCase> skipped;
 };
 
 // Writes the golden data of a case file into a folder, or for a suite into a
@@ -57,6 +65,12 @@ absl::StatusOr<GoldenReport> WriteGolden(const std::string& case_path,
                                          const std::string& folder,
                                          const GoldenOptions& options = {},
                                          ThreadPool* pool = nullptr);
+
+// The cases of a file in its order, and why any cannot be computed. It makes no
+// data.
+absl::StatusOr<std::vector<ListedCase>> ListCases(
+    const std::string& case_path, const GoldenOptions& options = {},
+    ThreadPool* pool = nullptr);
 
 }  // namespace npuref
 

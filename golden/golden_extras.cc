@@ -10,7 +10,7 @@
 namespace npuref {
 
 absl::StatusOr<GoldenTree> ParseGoldenTree(std::string_view text) {
-  constexpr std::string_view kNames[] = {"npuref", "samples", "header"};
+  constexpr std::string_view kNames[] = {"npuref", "samples", "header", "ttk"};
   return text.empty() ? GoldenTree::kOwn
                       : ParseChoice<GoldenTree>("tree", text, kNames);
 }

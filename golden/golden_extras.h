@@ -21,7 +21,7 @@
 
 namespace npuref {
 
-enum class GoldenTree : uint8_t { kOwn, kSamples, kHeader };
+enum class GoldenTree : uint8_t { kOwn, kSamples, kHeader, kTtk };
 
 // An empty text is our own tree.
 absl::StatusOr<GoldenTree> ParseGoldenTree(std::string_view text);

@@ -18,6 +18,7 @@
 #include "npuref/base/status.h"
 #include "npuref/catalog/graph/die_plan_json.h"
 #include "npuref/catalog/graph/graph_run.h"
+#include "npuref/catalog/input_values.h"
 #include "npuref/golden/cases/case.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/layout/layout.h"
@@ -134,6 +135,8 @@ absl::Status GoldenJob::Write(const BoundCase& bound) const {
                               : AddInputs());
   if (bound.problem == nullptr) return WriteGraph(*this, bound, tensors);
   const std::vector<std::optional<TensorRef>> inputs = bound.ByPort(tensors);
+  NPUREF_RETURN_IF_ERROR(
+      CheckInputValues(*bound.op, *bound.problem, inputs, warnings));
   NPUREF_RETURN_IF_ERROR(bound.problem->Describe(inputs, writer.header()));
   if (bound.graph) return WriteGraph(*this, bound, tensors);
   if (ranks > 0) return WriteRanks(*this, bound, inputs, wanted);
@@ -147,7 +150,8 @@ absl::StatusOr<std::vector<SharedTensor>> GoldenJob::AddInputs() const {
   for (const CaseTensor& input : spec.inputs) {
     NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor, spec.Input(input, pool));
     // Sparse inputs of exact sums may start with many zeros.
-    if (input.IsRandom() && !input.formula && SeemsConstant(tensor.ref)) {
+    if (input.IsRandom() && !input.formula && !input.IsConstant() &&
+        SeemsConstant(tensor.ref)) {
       warnings.push_back(absl::StrCat(
           "input ", Quoted(input.name), " is ",
           ElementValue(tensor.ref.layout.type(), tensor.ref.bytes, 0),

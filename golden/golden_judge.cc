@@ -12,6 +12,7 @@
 #include "npuref/catalog/catalog.h"
 #include "npuref/diagnosis/diagnose.h"
 #include "npuref/golden/cases/alias.h"
+#include "npuref/golden/derived_judge.h"
 #include "npuref/golden/golden_job.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
@@ -33,13 +34,14 @@ std::string RankName(const std::string& folder) {
 bool OnlyMovesData(const Case& spec) {
   const Operator* op = FindOperator(spec.op);
   return op != nullptr && op->spread == Operator::Spread::kStackedRanks &&
-         !op->HasOption("reduce");
+         !op->HasOption("reduce") && !op->HasOption("unit");
 }
 
 ResultPart ResultOf(const GoldenFile& file) {
   ResultPart result = {.part = {.type = file.layout.type(),
                                 .shape = file.layout.shape(),
-                                .offset = file.offset}};
+                                .offset = file.offset},
+                       .rank = RankOfFolder(file.name.folder)};
   if (file.name.role == Role::kPartial)
     result.partial_of_rank = RankOfFolder(file.name.folder).value_or(-1);
   return result;
@@ -159,8 +161,14 @@ void GoldenJudge::FindRanks(const GoldenFile& file, Output& output) const {
   }
 }
 
-absl::StatusOr<std::optional<Rule>> GoldenJudge::StatedRule() const {
+absl::StatusOr<std::optional<Rule>> GoldenJudge::StatedRule(
+    const GoldenFile& file) const {
   if (!options_.rule.empty()) return Rule::Parse(options_.rule);
+  for (size_t port = 0; spec_ && port < spec_->outputs.size(); ++port) {
+    const CaseTensor& output = spec_->outputs[port];
+    if (output.name == file.name.name && output.field["rule"])
+      return Rule::Parse(output.field["rule"].Text());
+  }
   if (spec_ && spec_->root["rule"])
     return Rule::Parse(spec_->root["rule"].Text());
   return std::nullopt;
@@ -176,7 +184,8 @@ std::optional<std::string> GoldenJudge::WarnOfExactFallback(
            "it was compared exactly: name a rule, or say with the case's "
            "\"as\" what the operator computes";
   }
-  if (!leaves_unit_open_) return std::nullopt;
+  if (!leaves_unit_open_ || (bound_->op != nullptr && bound_->op->IsVendors()))
+    return std::nullopt;
   return "no bound is derived for this output, so it was compared exactly: "
          "name a unit or a rule";
 }
@@ -189,7 +198,7 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
                           equal ? manifest_.Map(file) : manifest_.Load(file));
   const TensorRef golden = {.layout = file.layout,
                             .bytes = equal ? actual : stored.ref.bytes};
-  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule());
+  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule(file));
   const bool passes_anyway = equal && !(stated && stated->kind == Rule::kRatio);
   NPUREF_ASSIGN_OR_RETURN(
       const std::optional<Derivation> derivation,
@@ -198,7 +207,7 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
   const Derivation* known = derivation ? &*derivation : nullptr;
   Expectation expectation = {
       .golden = golden,
-      .rule = stated.value_or(HasExactSums() ? Rule() : DefaultRule(known)),
+      .rule = stated.value_or(HasExactSums() ? Rule() : DefaultRuleOf(known)),
       // A partial sum is only a help in finding a fault.
       .rule_is_default = !stated && file.name.role == Role::kOutput,
       .either_zero = HasExactSums(),
@@ -211,10 +220,11 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
   if (!equal) FindRanks(file, output);
   RankContext& ranks = equal ? none : *output.ranks;
   ranks.own = RankName(file.name.folder);
-  NPUREF_ASSIGN_OR_RETURN(
-      Comparison result,
-      JudgeAndDiagnose(expectation, actual, ranks, options_.metrics,
-                       options_.error_map, pool_));
+  NPUREF_ASSIGN_OR_RETURN(Comparison result,
+                          JudgeDerived(expectation, actual, ranks,
+                                       {.metrics = options_.metrics,
+                                        .error_map = options_.error_map},
+                                       pool_));
   if (has_unchecked_input_ && !passes_anyway) {
     result.warnings.emplace_back(
         "the verdict rests on input files of which this golden has no "

@@ -73,8 +73,8 @@ class GoldenJudge {
                                                    const TensorRef& golden,
                                                    Inputs wanted);
   void FindRanks(const GoldenFile& file, Output& output) const;
-  // The option's or the case's, if there is one.
-  absl::StatusOr<std::optional<Rule>> StatedRule() const;
+  // The option's, the output's or the case's, if there is one.
+  absl::StatusOr<std::optional<Rule>> StatedRule(const GoldenFile& file) const;
   bool HasExactSums() const;
   // For a failure by the default rule "exact", where rounding may be the cause.
   std::optional<std::string> WarnOfExactFallback(const GoldenFile& file) const;

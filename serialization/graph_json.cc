@@ -83,7 +83,7 @@ Node ReadValue(const JsonField& field, Node::Kind kind) {
 }
 
 std::vector<std::string_view> ValueSourceKeys() {
-  return {"file", "values", "stored", "range", "distribution"};
+  return {"file", "values", "stored", "range", "distribution", "include"};
 }
 
 Attribute ReadAttribute(const JsonField& field) {

@@ -114,6 +114,22 @@ absl::StatusOr<Json> ChainGraph(const std::vector<Link>& chain, int64_t inputs,
   return graph;
 }
 
+// A fused kernel casts its float32 sums to the type of what it adds to them.
+void CastSumsToAddends(const Json& spec, Json& graph) {
+  Json& nodes = graph["nodes"];
+  size_t next_input = nodes[0]["inputs"].size();
+  for (size_t i = 1; i < nodes.size();
+       next_input += nodes[i++]["inputs"].size() - 1) {
+    if (FindOperator(nodes[i].value("op", "")) != FindOperator("Add")) continue;
+    const Json& addend = spec["inputs"][next_input];
+    if (!addend.contains("dtype") || !addend["dtype"].is_string()) continue;
+    const absl::StatusOr<DataType> type =
+        ParseDataType(addend.value("dtype", ""));
+    if (type.ok() && IsFloat(*type) && Bits(*type) < 32)
+      nodes[i - 1]["dtype"] = addend["dtype"];
+  }
+}
+
 // The case's tensors, by the names that a graph has for them.
 using CaseTensors = std::map<std::string, Json>;
 
@@ -180,6 +196,7 @@ absl::Status ApplyMeaning(const std::string& meaning, Json& spec, Json& given) {
   }
   NPUREF_ASSIGN_OR_RETURN(Json graph,
                           ChainGraph(chain, std::ssize(spec["inputs"]), given));
+  CastSumsToAddends(spec, graph);
   return BindGraph(JsonField::Of(std::move(graph), ""), spec);
 }
 

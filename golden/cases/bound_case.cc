@@ -10,6 +10,7 @@
 #include "npuref/catalog/catalog.h"
 #include "npuref/catalog/graph/graph_derivation.h"
 #include "npuref/golden/cases/exact_sums.h"
+#include "npuref/golden/cases/structured_inputs.h"
 #include "npuref/layout/format.h"
 #include "npuref/serialization/graph_json.h"
 
@@ -79,6 +80,8 @@ absl::Status CheckOutputCount(const Case& spec, size_t given) {
 absl::StatusOr<Graph> GraphOfOneNode(const Case& spec, const Operator& op,
                                      const std::vector<size_t>& ports) {
   NPUREF_RETURN_IF_ERROR(CheckOutputCount(spec, 1));
+  if (const JsonField rule = spec.outputs[0].field["rule"])
+    return rule.Check(Invalid("write it as a key of the case"));
   Node node = ReadValue(spec.outputs[0].field, Node::kOperator);
   node.op = spec.op;
   for (const Option& option : op.options) {
@@ -128,8 +131,13 @@ absl::Status BindOperator(const Case& spec, std::span<const Layout> inputs,
   for (const CaseTensor& output : spec.outputs) {
     bound.output_names.push_back(output.name);
     if (call.outputs.size() == op.outputs.size()) continue;
+    // The vendor's operators have default formats of their own.
+    const bool leaves_format_open = op.IsVendors() && !output.field["format"] &&
+                                    output.storage == Storage();
     call.outputs.push_back({.type = output.type,
-                            .storage = output.storage,
+                            .storage = leaves_format_open
+                                           ? std::nullopt
+                                           : std::optional(output.storage),
                             .shape = output.shape,
                             .place = output.field});
   }
@@ -178,9 +186,10 @@ absl::Status PrepareInputs(Case& spec, Warnings& warnings) {
     if (op->spread == Operator::Spread::kStackedRanks) {
       const int64_t ranks = spec.root["devices"].Integer();
       NPUREF_RETURN_IF_ERROR(spec.root.Check(CheckDevices(ranks)));
-      input.StackRanks(ranks);
+      for (CaseTensor& each : spec.inputs) each.StackRanks(ranks);
     }
   }
+  NPUREF_RETURN_IF_ERROR(DrawStructuredInputs(spec, op, warnings));
   return DrawExactSums(spec, warnings);
 }
 

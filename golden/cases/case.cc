@@ -8,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/serialization/graph_json.h"
+#include "npuref/verdict/rule.h"
 
 namespace npuref {
 namespace {
@@ -19,10 +20,14 @@ void ReadSource(const JsonField& field, CaseTensor& tensor) {
     tensor.kind = kind.Take(ParseValueKind(kind.Text()));
   if (const JsonField range = field["range"]) {
     const std::vector<JsonField> ends = range.Items();
-    if (ends.size() == 2) tensor.range = {ends[0].Number(), ends[1].Number()};
+    if (ends.size() == 2)
+      tensor.range = {.low = RealOf(ends[0]), .high = RealOf(ends[1])};
     if (ends.size() != 2) range.Fail("expected [low, high]");
   }
+  for (const JsonField& value : field["include"].ItemsIfAny())
+    tensor.included.push_back(RealOf(value));
   const std::pair<const char*, const char*> other_sources[] = {
+      {"include", "values to include"},
       {"range", "a range"},
       {"distribution", "a distribution"},
       {"values", "values"}};
@@ -31,18 +36,19 @@ void ReadSource(const JsonField& field, CaseTensor& tensor) {
       field[key].Fail(
           absl::StrCat("an input has a file or ", source, ", not both"));
   }
-  if (field["values"] && (field["range"] || field["distribution"]))
+  if (field["values"] &&
+      (field["range"] || field["distribution"] || field["include"]))
     field["values"].Fail("an input has values or is random, not both");
   if ((tensor.file.empty() || tensor.stored) && !(tensor.type && tensor.shape))
     field.Fail("an input needs a dtype and a shape, or a file");
 }
 
 CaseTensor ReadCaseTensor(const JsonField& field, bool is_input) {
-  std::vector<std::string_view> keys = {"tensor_map"};
-  if (is_input) {
-    keys.emplace_back("role");
-    std::ranges::copy(ValueSourceKeys(), std::back_inserter(keys));
-  }
+  std::vector<std::string_view> keys = {"tensor_map",
+                                        is_input ? "role" : "rule"};
+  if (is_input) std::ranges::copy(ValueSourceKeys(), std::back_inserter(keys));
+  if (const JsonField rule = field["rule"]; rule && !is_input)
+    rule.Take(Rule::Parse(rule.Text()));
   field.AllowOnly(TensorKeys(keys));
   CaseTensor tensor = {.field = field, .name = field["name"].Text()};
   field["name"].Check(CheckTensorName(tensor.name)).IgnoreError();

@@ -4,6 +4,7 @@
 #ifndef NPUREF_GOLDEN_CASES_CASE_H_
 #define NPUREF_GOLDEN_CASES_CASE_H_
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -52,7 +53,16 @@ struct CaseTensor {
   bool stored = false;
   ValueKind kind = ValueKind::kUniform;
   std::optional<Range> range;
-  // For exact sums. It takes the place of the kind and the range.
+  // Its range has equal ends, which may be an infinity or NaN.
+  bool IsConstant() const {
+    return kind == ValueKind::kUniform && range &&
+           (range->low == range->high ||
+            (std::isnan(range->low) && std::isnan(range->high)));
+  }
+  // Values that occur among the random ones, at seeded places.
+  std::vector<double> included;
+  // For exact sums, packed scales and lists of groups. It takes the place of
+  // the kind and the range.
   ValueFormula formula;
   std::optional<Storage> rank_storage;
   // The nulls right before it in the list, each of which leaves an input out.
@@ -92,6 +102,9 @@ struct Case {
 
 // The keys that a case of any operator may have.
 std::vector<std::string_view> CommonCaseKeys();
+
+// A number, true or false, or a text such as "nan" or "-inf".
+double RealOf(const JsonField& field);
 
 }  // namespace npuref
 

@@ -1,10 +1,12 @@
 #include "npuref/golden/cases/case_file.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <set>
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
@@ -20,24 +22,57 @@ bool IsMsopst(const JsonField& field) {
          (field["case_name"] || field["input_desc"] || field["compile_flag"]);
 }
 
-absl::Status CheckNames(const std::vector<CaseText>& cases) {
+bool IsAtk(const JsonField& root) {
+  const auto has_call = [](const Json& item) {
+    return item.contains("aclnn_name");
+  };
+  return root.IsList() && std::ranges::any_of(root.value(), has_call);
+}
+
+absl::Status CheckNames(CaseFile& file) {
   // Some file systems ignore case.
   std::set<std::string> names = {"suite.json", "test_data", "result_files"};
-  for (const CaseText& text : cases) {
-    NPUREF_RETURN_IF_ERROR(Within("a case's name", CheckTensorName(text.name)));
+  if (file.skips_bad_cases) names.insert("ttk");
+  for (CaseText& text : file.cases) {
+    if (!text.skip_reason.empty()) continue;
+    absl::Status status = Within("a case's name", CheckTensorName(text.name));
     if (!names.insert(absl::AsciiStrToLower(text.name)).second)
-      return Invalid("the name ", Quoted(text.name),
-                     " is taken: give each case its own");
+      status.Update(Invalid("the name ", Quoted(text.name),
+                            " is taken: give each case its own"));
+    if (!file.skips_bad_cases) NPUREF_RETURN_IF_ERROR(status);
+    text.skip_reason = status.message();
   }
-  return cases.empty() ? Invalid("it has no case") : absl::OkStatus();
+  return file.cases.empty() ? Invalid("it has no case") : absl::OkStatus();
+}
+
+absl::StatusOr<CaseFile> OfVendorCases(
+    absl::StatusOr<std::vector<CaseText>> cases, Bytes text) {
+  NPUREF_RETURN_IF_ERROR(cases.status());
+  CaseFile file = {.is_suite = true,
+                   .cases = *std::move(cases),
+                   .checksum = Checksum(text),
+                   .skips_bad_cases = true};
+  NPUREF_RETURN_IF_ERROR(CheckNames(file));
+  return file;
 }
 
 }  // namespace
 
 absl::StatusOr<CaseFile> CaseFile::Load(const std::string& path,
                                         Warnings& warnings) {
-  NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Load(path));
   NPUREF_ASSIGN_OR_RETURN(const SharedBytes text, MapFile(path));
+  const auto ends_with = [&](std::string_view ending) {
+    return absl::EndsWithIgnoreCase(path, ending);
+  };
+  if (std::ranges::any_of(
+          std::initializer_list<std::string_view>{".csv", ".tsv", ".xlsx",
+                                                  ".xls"},
+          ends_with))
+    return Within(path,
+                  OfVendorCases(ReadTtkTable(AsText(text.bytes)), text.bytes));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Load(path));
+  if (IsAtk(root))
+    return Within(path, OfVendorCases(ReadAtkCases(root), text.bytes));
   CaseFile file = {
       root.IsList() || root["cases"] || root["sweep"] || IsMsopst(root),
       {},
@@ -69,7 +104,7 @@ absl::StatusOr<CaseFile> CaseFile::Load(const std::string& path,
     }
   }
   NPUREF_RETURN_IF_ERROR(root.status());
-  NPUREF_RETURN_IF_ERROR(root.Check(CheckNames(file.cases)));
+  NPUREF_RETURN_IF_ERROR(root.Check(CheckNames(file)));
   return file;
 }
 

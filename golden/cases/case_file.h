@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,18 @@
 #include "npuref/serialization/json/json.h"
 
 namespace npuref {
+
+// One of the files from which TTK replays a case.
+struct ReplayFile {
+  // Such as "input_0" or "golden_1".
+  std::string stem;
+  // The case's tensor, or empty for one that is left out.
+  std::string tensor;
+  // Where the row holds 4-bit elements in a wider type, that type.
+  std::string word_type;
+  // For a scalar, its bytes, and then `word_type` is its type.
+  std::optional<std::string> scalar;
+};
 
 struct CaseText {
   // Empty for a file's only case.
@@ -24,6 +37,12 @@ struct CaseText {
   std::map<std::string, std::string> inputs;
   std::map<std::string, std::string> goldens;
   std::map<std::string, std::string> results;
+
+  // For a row of the vendor's: where it stands, as "line 7", and why it is
+  // skipped, if it is.
+  std::string place;
+  std::string skip_reason;
+  std::vector<ReplayFile> replay;
 };
 
 struct CaseFile {
@@ -36,6 +55,9 @@ struct CaseFile {
   bool is_suite = false;
   std::vector<CaseText> cases;
   std::string checksum;
+  // In the vendor's files, a case that cannot be computed is skipped, and no
+  // error.
+  bool skips_bad_cases = false;
 };
 
 // Adds the cases that a case's "sweep" makes of it. Errors go to the field's
@@ -46,6 +68,10 @@ void ExpandSweep(const JsonField& field, const Json& defaults,
 // The same for one element of an msopst file.
 void ExpandMsopst(const JsonField& field, std::vector<CaseText>& cases,
                   Warnings& warnings);
+
+// A case for each row of a TTK table, and for each element of an ATK file.
+absl::StatusOr<std::vector<CaseText>> ReadTtkTable(std::string_view text);
+absl::StatusOr<std::vector<CaseText>> ReadAtkCases(const JsonField& list);
 
 }  // namespace npuref
 

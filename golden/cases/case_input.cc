@@ -32,7 +32,6 @@
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/layout/views.h"
-#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
@@ -92,15 +91,6 @@ Shape NestingOf(const Json& values) {
     if (list->empty()) break;
   }
   return shape;
-}
-
-double RealOf(const JsonField& field) {
-  if (field.IsBool()) return field.Bool() ? 1 : 0;
-  if (!field.IsText()) return field.Number();
-  double number = 0;
-  if (!absl::SimpleAtod(field.Text(), &number))
-    field.Fail("expected a number, nan or inf");
-  return number;
 }
 
 // Fails unless a listed value, on its way through float64, rounds to a number
@@ -181,6 +171,54 @@ absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
   return SharedTensor{{layout, array.view.bytes()}, array.owner};
 }
 
+// The part at `offset` of a random input.
+absl::StatusOr<Tensor> DrawInput(const CaseTensor& input, const Layout& layout,
+                                 uint64_t key, const Shape& offset,
+                                 ThreadPool* pool) {
+  const Shape& whole = *input.shape;
+  if (input.formula)
+    return FormulaTensor(layout, input.formula, key, whole, offset, pool);
+  if (input.IsConstant() && !std::isfinite(input.range->low) &&
+      IsFloat(layout.type())) {
+    const auto constant = [value = input.range->low](
+                              const Shape&, ElementWords&) { return value; };
+    return FormulaTensor(layout, constant, key, whole, offset, pool);
+  }
+  if (input.kind != ValueKind::kUniform)
+    return DrawnTensor(
+        layout,
+        {.kind = input.kind, .key = key, .range = input.range, .shape = whole},
+        offset, pool);
+  return RandomTensor(layout, key, input.range, pool,
+                      layout.shape() == whole ? std::nullopt : input.shape,
+                      offset);
+}
+
+// They lie at equal steps from a seeded place.
+absl::Status IncludeValues(const CaseTensor& input, uint64_t key,
+                           const Shape& offset, Tensor& part) {
+  const int64_t count = ElementCount(*input.shape);
+  const int64_t listed = std::min(std::ssize(input.included), count);
+  const Slice held = {.offset = offset, .shape = part.layout().shape()};
+  for (int64_t i = 0; i < listed && !input.formula; ++i) {
+    const Slice element = {
+        .offset = Unravel(
+            (static_cast<int64_t>(key % count) + i * (count / listed)) % count,
+            *input.shape),
+        .shape = Shape(offset.size(), 1)};
+    if (ElementCount(element.Overlap(held).shape) == 0) continue;
+    NPUREF_ASSIGN_OR_RETURN(
+        const TensorRef value,
+        TensorRef::Of(
+            {.type = DataType::kFloat64,
+             .shape = element.shape,
+             .data = reinterpret_cast<const std::byte*>(&input.included[i])}));
+    NPUREF_RETURN_IF_ERROR(part.Paste(value, element.Within(held).offset,
+                                      {.saturate = IsInteger(*input.type)}));
+  }
+  return absl::OkStatus();
+}
+
 // The whole input in its own format, or a part of it as a plain tensor.
 absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
                                  const Slice* part, ThreadPool* pool) {
@@ -193,14 +231,10 @@ absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
     const uint64_t key = StreamKey(spec.seed, input.name);
     const Shape offset =
         part == nullptr ? Shape(input.shape->size(), 0) : part->offset;
-    if (input.formula)
-      return FormulaTensor(layout, input.formula, key, *input.shape, offset,
-                           pool);
-    if (input.kind != ValueKind::kUniform)
-      return DrawnTensor(layout, {input.kind, key, input.range, *input.shape},
-                         offset, pool);
-    return RandomTensor(layout, key, input.range, pool,
-                        part == nullptr ? std::nullopt : input.shape, offset);
+    NPUREF_ASSIGN_OR_RETURN(Tensor drawn,
+                            DrawInput(input, layout, key, offset, pool));
+    NPUREF_RETURN_IF_ERROR(IncludeValues(input, key, offset, drawn));
+    return drawn;
   }
   NPUREF_ASSIGN_OR_RETURN(SharedTensor given, GivenValues(spec, input));
   TensorRef& values = given.ref;
@@ -215,6 +249,15 @@ absl::StatusOr<Tensor> MakeInput(const Case& spec, const CaseTensor& input,
 }
 
 }  // namespace
+
+double RealOf(const JsonField& field) {
+  if (field.IsBool()) return field.Bool() ? 1 : 0;
+  if (!field.IsText()) return field.Number();
+  double number = 0;
+  if (!absl::SimpleAtod(field.Text(), &number))
+    field.Fail("expected a number, nan or inf");
+  return number;
+}
 
 absl::StatusOr<SharedTensor> Case::Input(const CaseTensor& input,
                                          ThreadPool* pool) const {

@@ -1,7 +1,6 @@
 #include "npuref/golden/cases/exact_budget.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -10,6 +9,7 @@
 #include "npuref/base/status.h"
 #include "npuref/kernels/gemm.h"
 #include "npuref/ops/gemm/unit.h"
+#include "npuref/ops/packed_scale.h"
 #include "npuref/verdict/element.h"
 
 namespace npuref {
@@ -22,7 +22,7 @@ int64_t PlaceOf(const Shape& coordinate) {
 // A scale of an integer type is packed, and holds a float32's bits.
 double StoredScale(const ExactInput& input, float scale) {
   if (IsFloat(*input.tensor->type)) return scale;
-  return std::bit_cast<uint32_t>(scale);
+  return static_cast<double>(PackScale(scale));
 }
 
 // 1 or 2.

@@ -147,6 +147,8 @@ absl::StatusOr<Sparsity> BestSparsity(const ExactMatMul& problem,
 // One operand of a MatMul, by its logical coordinates.
 struct OperandFormula {
   double operator()(Shape at, ElementWords& words) const {
+    // A vector is one column, or one row that is stored as a column.
+    if (at.size() == 1) at.push_back(0);
     const int k_axis = at.size() - (k_is_last ? 1 : 2);
     const int64_t line = at[at.size() - (k_is_last ? 2 : 1)];
     const int64_t k = at[k_axis];
@@ -186,8 +188,11 @@ double WeightOffset(const Shape& at) {
 // Integer weights that the offsets turn into the values of `dequantised`.
 ValueFormula LessOffsets(ValueFormula dequantised, const ExactMatMul& problem) {
   const Shape weights = problem.shapes.b;
-  const Shape offsets = *problem.b_offset->tensor->shape;
+  Shape offsets = *problem.b_offset->tensor->shape;
   // A vector has a value for each column, however B is stored.
+  if (problem.is_stacked && offsets.size() == 2)
+    offsets = problem.shapes.transpose_b ? Shape{offsets[0], offsets[1], 1}
+                                         : Shape{offsets[0], 1, offsets[1]};
   const bool is_along_rows = offsets.size() == 1 && problem.shapes.transpose_b;
   const int skipped = weights.size() - offsets.size() - (is_along_rows ? 1 : 0);
   return [=, group = problem.group_size](Shape at, ElementWords& words) {
@@ -300,24 +305,29 @@ absl::Status ExactConvolution::Draw(Warnings& warnings) const {
   const FactorSizes most = FactorSizes::Within(
       limit.most / terms_with(pixels, columns), x.most, filter.most);
 
-  const auto axes_of = [](const Layout& layout) {
-    return std::tuple(AxisOf(layout, 'N'), AxisOf(layout, 'C'),
-                      AxisOf(layout, 'H'), AxisOf(layout, 'W'));
+  const auto sum_of = [](const Shape& at) {
+    return std::accumulate(at.begin(), at.end(), int64_t{0});
   };
-  x.tensor->formula = [=, axes = axes_of(x_layout)](Shape at,
-                                                    ElementWords& words) {
-    const auto [n, c, h, w] = axes;
-    if ((at[w] + at[c] % channels) % pixels != 0) return 0.0;
-    return SignedValue(words.At(at), most.a, at[n] + at[c] + at[h] + at[w]);
+  x.tensor->formula = [=, order = axes.x](Shape at, ElementWords& words) {
+    const auto along = [&](int axis) {
+      return at[static_cast<int>(order[axis])];
+    };
+    if ((along(order.size() - 1) + along(1) % channels) % pixels != 0)
+      return 0.0;
+    return SignedValue(words.At(at), most.a, sum_of(at));
   };
-  filter.tensor->formula = [=, axes = axes_of(filter_layout),
-                            width = geometry.filter.back()](
+  filter.tensor->formula = [=, order = axes.filter, extents = geometry.filter](
                                Shape at, ElementWords& words) {
-    const auto [n, c, h, w] = axes;
-    const int64_t tap = at[h] * width + at[w];
-    const int64_t term = tap * CeilDiv(channels, pixels) + at[c] / pixels;
-    if (at[n] % outputs % columns != term % columns) return 0.0;
-    return SignedValue(words.At(at), most.b, at[n] + at[c] + at[h] + at[w]);
+    const auto along = [&](int axis) {
+      return at[static_cast<int>(order[axis])];
+    };
+    int64_t tap = 0;
+    for (int axis = ConvGeometry::kFirstSpatialAxis; axis < order.size();
+         ++axis)
+      tap = tap * extents[axis] + along(axis);
+    const int64_t term = tap * CeilDiv(channels, pixels) + along(1) / pixels;
+    if (along(0) % outputs % columns != term % columns) return 0.0;
+    return SignedValue(words.At(at), most.b, sum_of(at));
   };
   return absl::OkStatus();
 }

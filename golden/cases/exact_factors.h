@@ -13,6 +13,7 @@
 
 #include "absl/status/status.h"
 #include "npuref/base/progress.h"
+#include "npuref/catalog/problem.h"
 #include "npuref/golden/cases/exact_budget.h"
 #include "npuref/layout/layout.h"
 #include "npuref/ops/gemm/conv_geometry.h"
@@ -39,6 +40,8 @@ struct ExactMatMul {
   // Of integer weights, with the elements that share one of its values.
   std::optional<ExactInput> b_offset;
   int64_t group_size = 1;
+  // Whether B and its offsets both have a first axis of experts or of ranks.
+  bool is_stacked = false;
 };
 
 struct ExactConvolution {
@@ -46,8 +49,7 @@ struct ExactConvolution {
 
   ExactInput x;
   ExactInput filter;
-  Layout x_layout;
-  Layout filter_layout;
+  ConvAxes axes;
   ConvGeometry geometry;
   SumLimit limit;
 };

@@ -28,7 +28,7 @@ constexpr char kNoSumsWarning[] =
 
 // What reaches one port of a product.
 struct Factor {
-  std::string_view port;
+  size_t port;
   ExactInput input;
   // As the product gets it.
   Layout layout;
@@ -38,18 +38,24 @@ struct Factor {
 struct ExactProduct {
   absl::Status Draw(uint64_t seed, Warnings& warnings) {
     NPUREF_RETURN_IF_ERROR(NarrowToArithmetic(budget.limit));
-    ExactMatMul matrices = {
-        .a = factors[0].input,
-        .b = factors[1].input,
-        .group_size = std::max<int64_t>(form.group_size, 1)};
+    for (Factor& operand : std::span(factors).first(2)) {
+      if (form.narrowed_operands)
+        operand.input.most = std::min(operand.input.most,
+                                      WholeNumbersIn(*form.narrowed_operands));
+    }
+    NPUREF_RETURN_IF_ERROR(AllowForCoefficients());
+    budget.limit.most /= std::max<int64_t>(form.summed_matrices, 1);
+    ExactMatMul matrices = {.a = factors[0].input,
+                            .b = factors[1].input,
+                            .group_size = std::max<int64_t>(form.group_size, 1),
+                            .is_stacked = form.is_stacked};
     for (const Factor& factor : std::span(factors).subspan(2))
       NPUREF_RETURN_IF_ERROR(Admit(factor, matrices));
     const SumLimit limit = budget.Settle();
     if (form.window) {
       return ExactConvolution{.x = factors[0].input,
                               .filter = factors[1].input,
-                              .x_layout = factors[0].layout,
-                              .filter_layout = factors[1].layout,
+                              .axes = form.axes,
                               .geometry = *form.window,
                               .limit = limit}
           .Draw(warnings);
@@ -65,9 +71,30 @@ struct ExactProduct {
     return limit.NarrowToUnit(factors[0].layout.type(), form.unit);
   }
 
+  // Terms with unlike powers of two need that much more room when they are
+  // added.
+  absl::Status AllowForCoefficients() {
+    float least = 1;
+    float most = 1;
+    for (const float coefficient : form.coefficients) {
+      int exponent = 0;
+      if (coefficient == 0) continue;
+      if (std::fabs(std::frexp(coefficient, &exponent)) != 0.5F ||
+          std::abs(exponent) > 16)
+        return Invalid("a factor of ", coefficient,
+                       " rounds; use a small power of two, such as 2 or 0.25");
+      least = std::min(least, std::fabs(coefficient));
+      most = std::max(most, std::fabs(coefficient));
+    }
+    budget.limit.most /= static_cast<int64_t>(most / least);
+    return absl::OkStatus();
+  }
+
   // For an input after the two operands.
   absl::Status Admit(const Factor& factor, ExactMatMul& matrices) {
-    if (factor.port == "grad") {
+    using enum ProductInput;
+    const ProductInput kind = form.inputs[factor.port];
+    if (kind == kGradient) {
       if (gradients.size() != 2)
         return Invalid("a backward pass must be a case of its own");
       for (SumLimit& limit : gradients) {
@@ -80,11 +107,11 @@ struct ExactProduct {
       return absl::OkStatus();
     }
     budget.limit.NarrowTo(DataType::kFloat32, "in which sums are scaled");
-    if (factor.port == "b_offset") {
+    if (kind == kBOffset) {
       matrices.b_offset = factor.input;
-    } else if (IsOneOf(factor.port, "a_scale b_scale")) {
+    } else if (kind == kAScale || kind == kBScale) {
       budget.inner_scales.push_back(factor.input);
-    } else if (IsOneOf(factor.port, "scale token_scale")) {
+    } else if (kind == kScale || kind == kTokenScale || kind == kLastFactor) {
       budget.outer_scales.push_back(factor.input);
     } else {
       budget.addends.push_back(factor.input);
@@ -109,23 +136,26 @@ absl::Status DrawProductCase(Case& spec, const BoundCase& bound,
   ExactProduct product = {.form = *bound.problem->product()};
   for (size_t port = 0; port < bound.op->inputs.size(); ++port) {
     const auto place = std::ranges::find(bound.ports, port);
-    if (place == bound.ports.end()) continue;
+    if (place == bound.ports.end() ||
+        product.form.inputs[port] == ProductInput::kOther)
+      continue;
     CaseTensor& tensor = spec.inputs[place - bound.ports.begin()];
     NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
                             ExactInput::Of(tensor, warnings));
     NPUREF_ASSIGN_OR_RETURN(const Layout layout, spec.LayoutOf(tensor));
-    product.factors.push_back({.port = bound.op->inputs[port].name,
-                               .input = input,
-                               .layout = layout});
+    product.factors.push_back({.port = port, .input = input, .layout = layout});
   }
   const std::vector<Layout>& outputs = bound.problem->outputs();
-  for (size_t port = 0; port < outputs.size(); ++port) {
+  const bool has_gradients =
+      std::ranges::count(product.form.inputs, ProductInput::kGradient) > 0;
+  for (size_t port = 0; port < (has_gradients ? outputs.size() : 1); ++port) {
     SumLimit& limit =
         port == 0 ? product.budget.limit : product.gradients.emplace_back();
     limit.NarrowTo(outputs[port].type(), TypeRole(bound.output_names[port]));
   }
   const DataType out_type = outputs[0].type();
-  product.budget.output_has_range = IsFloat(out_type) && Bits(out_type) >= 16;
+  product.budget.output_has_range = IsFloat(out_type) && Bits(out_type) >= 16 &&
+                                    product.form.summed_matrices == 1;
   return product.Draw(spec.seed, warnings);
 }
 
@@ -217,10 +247,11 @@ class ExactGraph {
     ExactProduct product = {.form = *planned.problem->product(),
                             .budget = budget_};
     for (size_t i = 0; i < node.sources.size(); ++i) {
+      if (product.form.inputs[node.PortOf(i)] == ProductInput::kOther) continue;
       NPUREF_ASSIGN_OR_RETURN(const ExactInput input,
                               InputBehind(node.sources[i]));
       product.factors.push_back(
-          {.port = planned.op->inputs[node.PortOf(i)].name,
+          {.port = node.PortOf(i),
            .input = input,
            .layout = plan_.nodes[node.sources[i]].layout});
     }
