@@ -28,6 +28,7 @@ npuref_binary(
     linkopts = ["-ldl"],
     deps = [
         ":ratio",
+        "//catalog",
         "//ops",
         "@abseil-cpp//absl/strings",
     ],

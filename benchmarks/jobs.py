@@ -161,6 +161,17 @@ def small_cases(work: Path) -> None:
     print(f"1,000 small cases: {fresh:.2f} s; {again:.2f} s when they are up to date")
 
 
+def listing(work: Path) -> None:
+    lines = ["testcase_name,op_name,input_shapes,input_dtypes,output_dtypes,attributes"]
+    lines += [
+        f"""c{i},mat_mul_v3,"(({i % 500 + 1},64),(32,64))",'float16','float16',{{'transpose_x2':1}}"""
+        for i in range(100_000)
+    ]
+    (work / "table.csv").write_text("\n".join(lines))
+    (seconds,) = best(lambda: npuref("golden", work / "table.csv", "--list"), rounds=2)
+    print(f"list a TTK table of 100,000 rows: {seconds:.1f} s")
+
+
 def start_up(_work: Path) -> None:
     ours, empty = best(
         lambda: npuref("info"), lambda: subprocess.run(["true"], check=True), rounds=100
@@ -184,7 +195,7 @@ def growth(work: Path) -> None:
 
 
 def main() -> None:
-    usual = [packing, opening, random_fill, whole_golden, small_cases, start_up]
+    usual = [packing, opening, random_fill, whole_golden, small_cases, listing, start_up]
     jobs = {job.__name__: job for job in [*usual, growth]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", choices=[*jobs], help="by default all but growth")

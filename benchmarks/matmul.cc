@@ -3,12 +3,14 @@
 // buffer. NPUREF_OPENBLAS is the library's path, which benchmarks/run sets.
 
 #include "npuref/ops/matmul.h"
+#include "npuref/catalog/call.h"
 
 #include <dlfcn.h>
 
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -59,6 +61,12 @@ Tensor Uniform(DataType type, const Shape& shape, int seed) {
                             reinterpret_cast<const std::byte*>(values.data())})
                  .value(),
              type)
+      .value();
+}
+
+Tensor Stored(const Shape& shape, const Storage& storage) {
+  return Tensor::Copy(Uniform(kFloat16, shape, 1).ref(),
+                      Layout::Make(kFloat16, shape, storage).value())
       .value();
 }
 
@@ -147,15 +155,11 @@ constexpr Layer kLayers[] = {
 
 // Beside our own MatMul of as many operations, 1024 deep and 1024 wide.
 void Convolve(benchmark::State& state, const Layer& layer) {
-  const auto stored = [](const Shape& shape, const char* format) {
-    return Tensor::Copy(Uniform(kFloat16, shape, 1).ref(),
-                        Layout::Make(kFloat16, shape, {format, "NCHW"}).value())
-        .value();
-  };
   const Tensor x =
-      stored({8, layer.channels, layer.side, layer.side}, "NC1HWC0");
-  const Tensor w = stored(
-      {layer.outputs, layer.channels, layer.taps, layer.taps}, "FRACTAL_Z");
+      Stored({8, layer.channels, layer.side, layer.side}, {"NC1HWC0", "NCHW"});
+  const Tensor w =
+      Stored({layer.outputs, layer.channels, layer.taps, layer.taps},
+             {"FRACTAL_Z", "NCHW"});
   const Conv2DOptions options = {.strides = Shape(2, layer.stride),
                                  .pads = Shape(4, layer.taps / 2)};
   const int64_t products =
@@ -168,7 +172,63 @@ void Convolve(benchmark::State& state, const Layer& layer) {
       [&] { square.Multiply({}); });
 }
 
+// An operator beside our own MatMul of as many products, which is
+// `peer.k` deep and `peer.n` wide and has the same type of output.
+void BesideMatMul(benchmark::State& state, const std::string& op,
+                  const std::map<std::string, TensorRef>& inputs,
+                  const std::string& options, const Workload& peer) {
+  const Operands plain(peer, kFloat16);
+  RunBeside(
+      state, op, [&] { CallOperator(op, inputs, options).value(); },
+      [&] { plain.Multiply({.out_type = kFloat16}); });
+}
+
+// The experts get from none to twice their even share of the rows.
+void MultiplyGroups(benchmark::State& state, const Workload& work) {
+  std::vector<int64_t> ends;
+  const int64_t experts = work.batches;
+  for (int64_t i = 0; i < experts; ++i)
+    ends.push_back(work.m * i * (i + 1) / ((experts - 1) * experts));
+  const Tensor x = Uniform(kFloat16, {work.m, work.k}, 1);
+  const Tensor weight = Uniform(kFloat16, {experts, work.k, work.n}, 2);
+  const TensorRef groups =
+      TensorRef::Of(
+          {kInt64, {experts}, reinterpret_cast<const std::byte*>(ends.data())})
+          .value();
+  BesideMatMul(
+      state, "GroupedMatmul",
+      {{"x", x.ref()}, {"weight", weight.ref()}, {"group_list", groups}},
+      R"({"group_type": 0})", {work.m, work.k, work.n});
+}
+
+// The 3x3x3 layers of a ResNet for video, on clips of side / 3.5 frames.
+void ConvolveClips(benchmark::State& state, int64_t channels, int64_t side) {
+  const Shape shape = {2, channels, side * 2 / 7, side, side};
+  const Tensor x = Stored(shape, {"NDC1HWC0", "NCDHW"});
+  const Tensor filter =
+      Stored({channels, channels, 3, 3, 3}, {"FRACTAL_Z_3D", "NCDHW"});
+  const int64_t products = ElementCount(shape) * channels * 27;
+  BesideMatMul(state, "Conv3DV2", {{"x", x.ref()}, {"filter", filter.ref()}},
+               R"({"strides": [1, 1, 1, 1, 1], "pads": [1, 1, 1, 1, 1, 1]})",
+               {static_cast<int>(products >> 20), 1024, 1024});
+}
+
+void RegisterOperators() {
+  for (const Workload& work : {Workload{4096, 2048, 1408, false, 8},
+                               Workload{8192, 1024, 512, false, 64}}) {
+    RegisterRace("GroupedMatmul/" + work.Name(),
+                 [=](benchmark::State& state) { MultiplyGroups(state, work); });
+  }
+  for (const int64_t channels : {64, 128, 256, 512}) {
+    const int64_t side = 56 * 64 / channels;
+    RegisterRace(
+        absl::StrCat("Conv3DV2/", channels, "/", side),
+        [=](benchmark::State& state) { ConvolveClips(state, channels, side); });
+  }
+}
+
 void Register() {
+  RegisterOperators();
   for (const Layer& layer : kLayers) {
     RegisterRace(absl::StrCat("conv2d/", layer.channels, ">", layer.outputs,
                               "/", layer.taps, "x", layer.taps, "/stride",

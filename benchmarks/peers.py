@@ -5,16 +5,15 @@ Prints a table, and draws it as a chart.
 
 import argparse
 import ctypes
-import math
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 from peer_chart import draw
-from peer_transforms import PEERS, Array, Workload
+from peer_transforms import PEERS, Workload
+from timing import aligned, best_times
 
 import npuref
 
@@ -40,26 +39,6 @@ WORKLOADS = [
     Workload("ND", "FRACTAL_ZN", (4096, 4096), "float16"),
     Workload("FRACTAL_NZ", "FRACTAL_ZZ", (4096, 4096), "float16"),
 ]
-
-
-def aligned(size: int) -> Array:
-    raw = np.ones(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size]
-
-
-def best_times(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """They take turns. Each has several runs in a row, so that the cache is as it leaves it."""
-    times = dict.fromkeys(runs, math.inf)
-    for _ in range(4):
-        for name, run in runs.items():
-            for _ in range(4):
-                start = time.perf_counter()
-                run()
-                times[name] = min(times[name], time.perf_counter() - start)
-                if times[name] > 0.02:
-                    break
-    return times
 
 
 def speeds(work: Workload) -> dict[str, float]:

@@ -1,4 +1,4 @@
-// Calls any operator by its name. docs/golden.md lists the operators, with
+// Calls any operator by its name. docs/operators.md lists the operators, with
 // their inputs and options.
 
 #ifndef NPUREF_CATALOG_CALL_H_

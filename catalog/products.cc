@@ -35,9 +35,10 @@ absl::StatusOr<std::unique_ptr<Problem>> BindBatchMatMulV3(const Call& call) {
 
 absl::StatusOr<std::unique_ptr<Problem>> BindFusedMatMul(const Call& call) {
   enum class Fusion : uint8_t { kNone, kRelu, kAdd, kMultiply };
-  constexpr std::string_view kNames[] = {"", "relu", "add", "mul"};
+  constexpr std::string_view kNames[] = {"none", "relu", "add", "mul"};
   Fusion fusion = Fusion::kNone;
-  if (const JsonField field = call.options["fused_op_type"])
+  if (const JsonField field = call.options["fused_op_type"];
+      field && !field.Text().empty())
     fusion = field.Take(ParseChoice<Fusion>("fusion", field.Text(), kNames));
   Input x3 = Input::kRefused;
   if (fusion == Fusion::kAdd) x3 = Input::kLastAddend;

@@ -3,7 +3,10 @@ load("//testing:rules.bzl", "npu_golden", "npu_golden_test")
 
 filegroup(
     name = "cases",
-    srcs = glob(["*.json"]) + ["//examples/embedded:plan.h"],
+    srcs = glob([
+        "*.csv",
+        "*.json",
+    ]) + ["//examples/embedded:plan.h"],
     visibility = ["//tests:__subpackages__"],
 )
 

@@ -51,6 +51,7 @@ absl::Status CheckNibbles(Trial& trial);
 absl::Status CheckStreaming(Trial& trial);
 absl::Status CheckCasts(Trial& trial);
 absl::Status CheckRandom(Trial& trial);
+absl::Status CheckQuantisers(Trial& trial);
 absl::Status CheckFp32(Trial& trial);
 absl::Status CheckInt32(Trial& trial);
 absl::Status CheckExact(Trial& trial);

@@ -52,9 +52,7 @@ class LiteralParser {
     if (Take("(")) return InParentheses(depth + 1);
     if (Take("[")) return Items("]", depth + 1);
     if (Take("{")) return Dict(depth + 1);
-    if (Take("'")) return Text('\'');
-    if (Take("\"")) return Text('"');
-    return Word();
+    return StartsText() ? Text() : Word();
   }
 
   // Without a comma they make no tuple.
@@ -94,14 +92,24 @@ class LiteralParser {
     return dict;
   }
 
-  absl::StatusOr<Json> Text(char quote) {
+  bool StartsText() {
+    rest_ = absl::StripLeadingAsciiWhitespace(rest_);
+    return rest_.starts_with('\'') || rest_.starts_with('"');
+  }
+
+  // Texts that follow each other are one.
+  absl::StatusOr<Json> Text() {
     std::string text;
-    for (; !rest_.empty() && rest_[0] != quote; rest_.remove_prefix(1)) {
-      if (rest_[0] == '\\' && rest_.size() > 1) rest_.remove_prefix(1);
-      text += rest_[0];
+    while (StartsText()) {
+      const char quote = rest_[0];
+      rest_.remove_prefix(1);
+      for (; !rest_.empty() && rest_[0] != quote; rest_.remove_prefix(1)) {
+        if (rest_[0] == '\\' && rest_.size() > 1) rest_.remove_prefix(1);
+        text += rest_[0];
+      }
+      if (rest_.empty()) return Unexpected("a closing quote");
+      rest_.remove_prefix(1);
     }
-    if (rest_.empty()) return Unexpected("a closing quote");
-    rest_.remove_prefix(1);
     return Json(std::move(text));
   }
 

@@ -34,3 +34,10 @@ npuref_binary(
     visibility = ["//tests:__subpackages__"],
     deps = ["//catalog"],
 )
+
+npuref_binary(
+    name = "write_operators",
+    srcs = ["write_operators.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//catalog"],
+)

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,21 +51,37 @@ Json SchemaOfValue(const Option& option) {
   return OneOf(absl::StrSplit(option.choices, ' '));
 }
 
+// Operators may give one key different kinds of value, and different meanings.
+Json SchemaOfKey(const std::vector<const Option*>& options) {
+  std::vector<Json> kinds;
+  std::set<std::string> meanings;
+  for (const Option* option : options) {
+    if (Json kind = SchemaOfValue(*option);
+        std::ranges::count(kinds, kind) == 0)
+      kinds.push_back(std::move(kind));
+    meanings.insert(HelpOf(*option) + ".");
+  }
+  Json key = kinds.size() == 1 ? kinds[0] : Json{{"anyOf", kinds}};
+  key["description"] = meanings.size() == 1
+                           ? *meanings.begin()
+                           : "It depends on the operator: see `npuref ops OP`.";
+  return key;
+}
+
 void AddCatalog(Json& schema) {
   Json& keys = schema["$defs"]["case"]["properties"];
   std::vector<std::string_view> roles;
+  std::map<std::string_view, std::vector<const Option*>> options;
   for (const Operator* op : Catalog()) {
     if (!op->can_be_case) continue;
     keys["op"]["examples"].push_back(op->name);
     for (const Port& port : op->inputs) {
       if (std::ranges::count(roles, port.name) == 0) roles.push_back(port.name);
     }
-    for (const Option& option : op->options) {
-      Json key = SchemaOfValue(option);
-      key["description"] = HelpOf(option) + ".";
-      keys[option.name] = std::move(key);
-    }
+    for (const Option& option : op->options)
+      options[option.name].push_back(&option);
   }
+  for (const auto& [name, uses] : options) keys[name] = SchemaOfKey(uses);
   schema["$defs"]["tensor"]["properties"]["role"].update(OneOf(roles));
 }
 

@@ -37,6 +37,21 @@ absl::Status StoreAsNzIfAsked(VendorRow& row) {
                                           : absl::OkStatus();
 }
 
+// ATK's script for this call packs int32 operands itself, so its files give one
+// int4 for each int32. Their K then agrees, as that of packed words cannot.
+absl::Status ReadUnpackedInt4(VendorRow& row) {
+  std::optional<RowTensor>& x1 = row.inputs[0];
+  std::optional<RowTensor>& x2 = row.inputs[1];
+  const auto is_int32_matrix = [](const std::optional<RowTensor>& input) {
+    return input && input->type == DataType::kInt32 && input->shape.size() == 2;
+  };
+  if (is_int32_matrix(x1) && is_int32_matrix(x2) && !x2->is_transposed &&
+      !IsTrue(AttributeOf(row, "transposex1")) &&
+      !IsTrue(AttributeOf(row, "transposex2")) && x1->shape[1] == x2->shape[0])
+    x1->type = x2->type = DataType::kInt4;
+  return StoreAsNzIfAsked(row);
+}
+
 // The call has no such arguments: its tensors' strides say it. A single row of
 // scales lies alike either way.
 absl::Status TransposeWeightByItsView(VendorRow& row) {
@@ -191,7 +206,7 @@ constexpr CallEntry kCalls[] = {
     {.names = "QuantMatmulV4",
      .op = "QuantBatchMatmulV3",
      .ports = "x1 x2 scale offset pertoken_scale bias",
-     .adapt = StoreAsNzIfAsked},
+     .adapt = ReadUnpackedInt4},
     {.names = "QuantMatmulWeightNz",
      .op = "QuantBatchMatmulV3",
      .ports = "x1 x2 pertoken_scale scale - - offset - bias",
@@ -218,6 +233,15 @@ constexpr CallEntry kCalls[] = {
     {.names = "DynamicQuant", .op = "DynamicQuant"},
     {.names = "TransQuantParamV2", .op = "TransQuantParamV2"},
 };
+
+absl::StatusOr<const CallEntry*> FindCall(std::string_view name) {
+  const std::string_view bare =
+      absl::StripPrefix(absl::StripPrefix(name, "aclnn"), "Inplace");
+  for (const CallEntry& entry : kCalls) {
+    if (IsOneOf(bare, entry.names)) return &entry;
+  }
+  return Invalid("call ", Quoted(name), " is not one that npuref computes");
+}
 
 absl::Status PlaceInputs(const CallEntry& entry, AclnnCall& call,
                          VendorRow& row) {
@@ -270,15 +294,12 @@ bool IsInPlace(std::string_view name) {
   return absl::StripPrefix(name, "aclnn").starts_with("Inplace");
 }
 
+absl::Status CheckKnownCall(std::string_view name) {
+  return FindCall(name).status();
+}
+
 absl::StatusOr<VendorRow> RowOfCall(AclnnCall call) {
-  const std::string_view name =
-      absl::StripPrefix(absl::StripPrefix(call.name, "aclnn"), "Inplace");
-  const CallEntry* entry = std::ranges::find_if(
-      kCalls,
-      [&](const CallEntry& known) { return IsOneOf(name, known.names); });
-  if (entry == std::end(kCalls))
-    return Invalid("call ", Quoted(call.name),
-                   " is not one that npuref computes");
+  NPUREF_ASSIGN_OR_RETURN(const CallEntry* entry, FindCall(call.name));
   VendorRow row = {.outputs = std::move(call.outputs),
                    .attributes = std::move(call.attributes)};
   NPUREF_ASSIGN_OR_RETURN(row.op, VendorOperator(entry->op));

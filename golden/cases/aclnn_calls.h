@@ -26,6 +26,8 @@ struct AclnnCall {
 // Such a call writes to its first tensor.
 bool IsInPlace(std::string_view name);
 
+absl::Status CheckKnownCall(std::string_view name);
+
 absl::StatusOr<VendorRow> RowOfCall(AclnnCall call);
 
 }  // namespace npuref

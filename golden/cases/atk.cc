@@ -96,11 +96,12 @@ absl::Status ReadAtkCase(const Json& item, CaseText& text) {
   text.name =
       absl::StrCat("aclnn", absl::StripPrefix(call.name, "aclnn"), "_",
                    id.IsText() ? id.Text() : absl::StrCat(id.Integer()));
+  NPUREF_RETURN_IF_ERROR(field.status());
+  NPUREF_RETURN_IF_ERROR(CheckKnownCall(call.name));
   for (const JsonField& input : field["inputs"].Items())
     NPUREF_RETURN_IF_ERROR(ReadArgument(input, text.name, call));
-  // An unknown call is the better reason.
-  NPUREF_ASSIGN_OR_RETURN(VendorRow row, RowOfCall(std::move(call)));
   NPUREF_RETURN_IF_ERROR(field.status());
+  NPUREF_ASSIGN_OR_RETURN(VendorRow row, RowOfCall(std::move(call)));
   return TranslateRow(std::move(row), text);
 }
 

@@ -24,7 +24,8 @@ def operators() -> list[dict[str, Any]]:
 def _ports(op: str) -> tuple[list[str], int]:
     """The names of an operator's inputs, and the most outputs that it gives."""
     entries = operators()
-    for entry in entries:
+    # A name wins over another operator's alias.
+    for entry in sorted(entries, key=lambda entry: entry["name"].lower() != op.lower()):
         if op.lower() in (name.lower() for name in [entry["name"], *entry["aliases"]]):
             return [port["name"] for port in entry["inputs"]], len(entry["outputs"])
     names = ", ".join(entry["name"] for entry in entries)

@@ -17,6 +17,7 @@ npuref_test(
         "//cli:npuref",
         "//examples:cases",
         "//tools:draw_formats",
+        "//tools:write_operators",
         "//tools:write_schema",
     ],
     deps = [

@@ -267,6 +267,13 @@ TEST_F(CliTest, TheManualsPicturesAreCurrent) {
   }
 }
 
+TEST_F(CliTest, TheOperatorReferenceIsCurrent) {
+  EXPECT_EQ(Shell(fs::absolute("tools/write_operators").string() + " | cmp - " +
+                  fs::absolute("docs/operators.md").string()),
+            0)
+      << "run //tools:write_operators, as CONTRIBUTING.md shows";
+}
+
 TEST_F(CliTest, TheCaseSchemaIsCurrent) {
   EXPECT_EQ(Shell(fs::absolute("tools/write_schema").string() + " " +
                   fs::absolute("tools/common_case_keys.json").string() +

@@ -96,6 +96,36 @@ std::vector<std::string> CaseSeeds() {
 "output_desc": [{"format": "ND", "type": "float16", "shape": [2, 3]}]}])"};
 }
 
+std::vector<std::string> TtkSeeds() {
+  return {
+      R"csv(testcase_name,op_name,input_shapes,input_dtypes,output_shapes,output_dtypes,attributes,input_data_ranges,precision_tolerances
+a,mat_mul_v3,"((2,3),(4,3),None)","('float16',)","((2,4),)",'float16',"{'transpose_x2': True}","((-1,1,0),(None,2))","((0.1,0.1),)"
+b,dynamic_mx_quant,"((2,4),)",'bfloat16',"((2,4),(2,1,2))","('float8_e5m2','float8_e8m0')",{'axis': -1},"((-inf,inf),)",
+)csv",
+      R"csv(testcase_name,op_name,input_shapes,input_dtypes,input_formats,output_shapes,output_dtypes,attributes
+c,conv2dv2,"((1,2,3,3),(2,2,2,2))",'float32','NCHW',"((1,2,2,2),)",'float32',"{'strides': [1,1,1,1], 'pad_mode': 'VALID'}"
+g,grouped_matmul,"((4,3),(2,3,2),None,None,None,None,None,(2,))","('float16','float16',None,None,None,None,None,'int64')",,"((4,2),)",'float16',"{'group_type': 0, 'group_list': [1,3]}"
+)csv",
+      R"csv(testcase_name,api_name,tensor_view_shapes,tensor_dtypes,tensor_view_strides,attributes
+d,aclnnMm,"((2,3),(3,4),(2,4))",'float32',"((3,1),(1,3),(4,1))",{'cubeMathType': 1}
+)csv"};
+}
+
+std::vector<std::string> AtkSeeds() {
+  return {
+      R"([{"id": 1, "aclnn_name": "Addmm", "inputs": [
+{"name": "self", "type": "tensor", "dtype": "fp16", "shape": [2], "range_values": ["inf"]},
+{"name": "mat1", "type": "tensor", "dtype": "fp16", "shape": [3, 4], "range_values": [-1, 1]},
+{"name": "mat2", "type": "tensor", "dtype": "fp16", "shape": [4, 2], "range_values": {"name": "nd", "mean": [0, 1], "std": [1, 2]}},
+{"name": "beta", "type": "scalar", "dtype": "fp32", "range_values": [2]}]}])",
+      R"([{"id": 2, "aclnn_name": "aclnnConvolution", "inputs": [
+{"name": "input", "type": "tensor", "dtype": "bf16", "shape": [1, 2, 5], "range_values": [-1, 1]},
+{"name": "weight", "type": "tensor", "dtype": "bf16", "shape": [2, 1, 2], "range_values": 1},
+{"name": "bias", "type": "tensor", "dtype": "bf16", "shape": [], "range_values": ["null"]},
+[{"name": "stride", "type": "attrs", "dtype": "int64", "range_values": 2}],
+{"name": "groups", "type": "attr", "dtype": "int64", "range_values": 2}]}])"};
+}
+
 }  // namespace
 
 std::vector<std::string> FuzzSeeds(std::string_view target,
@@ -129,6 +159,8 @@ std::vector<std::string> FuzzSeeds(std::string_view target,
                 .value()};
   }
   if (target == "case") return CaseSeeds();
+  if (target == "ttk") return TtkSeeds();
+  if (target == "atk") return AtkSeeds();
   if (target == "graph") {
     return {
         kGraph,

@@ -17,6 +17,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/catalog/graph/die_plan.h"
+#include "npuref/golden/case_list.h"
 #include "npuref/golden/cases/case.h"
 #include "npuref/golden/cases/case_file.h"
 #include "npuref/golden/check_dump.h"
@@ -160,6 +161,28 @@ absl::Status CaseFileText(std::string_view input, const std::string& scratch) {
   return CompareFolders(folder, folder, {.metrics = true}).status();
 }
 
+// Fails if a row is skipped. Only small cases are computed.
+template <const char* kExtension>
+absl::Status VendorFile(std::string_view input, const std::string& scratch) {
+  NPUREF_ASSIGN_OR_RETURN(const std::string path,
+                          Saved(input, scratch + "/cases" + kExtension));
+  Warnings warnings;
+  NPUREF_ASSIGN_OR_RETURN(CaseFile file, CaseFile::Load(path, warnings));
+  if (!file.skips_bad_cases) return Invalid("not of this kind");
+  MarkSkippedCases(path, {}, file, nullptr);
+  for (const CaseText& text : file.cases) {
+    if (!text.skip_reason.empty()) return Invalid(text.skip_reason);
+  }
+  if (file.cases.size() > 4 || HasLongNumber(input)) return absl::OkStatus();
+  const std::string folder = scratch + "/golden";
+  std::filesystem::remove_all(folder);
+  NPUREF_RETURN_IF_ERROR(WriteGolden(path, folder).status());
+  return CompareFolders(folder, folder).status();
+}
+
+constexpr char kCsv[] = ".csv";
+constexpr char kJson[] = ".json";
+
 absl::Status GraphFile(std::string_view input, const std::string& /*scratch*/) {
   NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Parse(input));
   const Graph graph = ReadGraph(root);
@@ -213,6 +236,8 @@ constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
                                    {"dump", Dump},
                                    {"strategy_proto", StrategyCheckpointProto},
                                    {"case", CaseFileText},
+                                   {"ttk", VendorFile<kCsv>},
+                                   {"atk", VendorFile<kJson>},
                                    {"graph", GraphFile},
                                    {"format", FormatText},
                                    {"unit", UnitText},

@@ -23,6 +23,12 @@ npuref_test(
 )
 
 npuref_test(
+    name = "quantisers_test",
+    srcs = ["quantisers_test.cc"],
+    deps = DEPS + ["//catalog"],
+)
+
+npuref_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
     tags = ["no_sanitizer"],
@@ -37,7 +43,6 @@ npuref_test(
     )
     for name in [
         "conv2d_test",
-        "dynamic_quant_test",
         "matmul_test",
         "quantized_test",
         "sharding_test",

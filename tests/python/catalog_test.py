@@ -39,14 +39,16 @@ def stored_bytes(golden, name):
 
 
 def array_and_format(golden, tensor):
-    dtype = np.dtype(getattr(ml_dtypes, tensor["dtype"], tensor["dtype"]))
+    name = tensor["dtype"].replace("e8m0", "e8m0fnu")
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
     values = np.frombuffer(stored_bytes(golden, f"input/{tensor['name']}.bin"), dtype)
     ranks = [] if values.size == np.prod(tensor["shape"]) else [-1]
     return values.reshape(ranks + tensor["shape"]), tensor.get("format", "ND")
 
 
 def as_graph(op, inputs, outputs, options):
-    node = {"op": op, "inputs": [tensor["name"] for tensor in inputs], "attrs": options}
+    node = {"op": op, "inputs": [tensor and tensor["name"] for tensor in inputs], "attrs": options}
+    inputs = [tensor for tensor in inputs if tensor]
     node |= outputs[0] | {"more_outputs": outputs[1:]}
     names = [tensor["name"] for tensor in outputs]
     return {"op": "Graph", "dies": 1, "inputs": inputs, "nodes": [node], "outputs": names}
@@ -98,7 +100,7 @@ def test_an_entrys_example_gives_equal_bytes_through_every_front(tmp_path, op):
     }
 
     first = next(iter(goldens.values()))
-    operands = {tensor["name"]: array_and_format(first, tensor) for tensor in inputs}
+    operands = {tensor["name"]: array_and_format(first, tensor) for tensor in inputs if tensor}
     for key in ("dtype", "format"):
         if key in outputs[0]:
             options[f"out_{key}"] = outputs[0][key]

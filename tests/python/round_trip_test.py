@@ -28,7 +28,7 @@ def check(folder, case, seed, **flags):
 def test_every_operator(tmp_path, op, seed):
     draw = random.Random(f"{op} {seed}")
     case = json.loads(json.dumps(EXAMPLES[op])) | {"op": op, "poison": draw.random() < 0.5}
-    for tensor in case["inputs"]:
+    for tensor in filter(None, case["inputs"]):
         is_wide = tensor["dtype"] in ("float16", "bfloat16", "float32", "int8")
         if is_wide and "format" not in tensor and len(tensor["shape"]) > 1 and draw.random() < 0.5:
             tensor["format"] = "FRACTAL_NZ"
