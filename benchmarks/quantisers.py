@@ -98,7 +98,7 @@ def row(work: Workload) -> str:
 
 
 def main() -> None:
-        npuref.run("info", target=os.environ.get("NPUREF_BENCHMARK_TARGET"))
+    npuref.run("info", target=os.environ.get("NPUREF_BENCHMARK_TARGET"))
     print("| operator | types | `memcpy` | numpy |\n|---|---|---|---|")
     for work in WORKLOADS:
         print(row(work), flush=True)
