@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "npuref/kernels/cast.h"
 #include "npuref/kernels/float_encoding.h"
@@ -19,79 +20,170 @@ namespace npuref::HWY_NAMESPACE {
 namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::CappedTag<float, 16>;
+using Floats = hn::CappedTag<float, 8>;
 using Words = hn::RebindToSigned<Floats>;
 using FloatVector = hn::Vec<Floats>;
 using WordVector = hn::Vec<Words>;
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
+// Four vectors stay in registers from their load to their store. The branches
+// on types and steps are then too few to cost time.
+constexpr int64_t kGroup = 4 * kLanes;
+// The types without a load or a store here pass through this much float32.
+constexpr int64_t kPiece = 2048;
 constexpr int32_t kSizeBits = 0x7FFFFFFF;
 constexpr int32_t kInfinityBits = 0x7F800000;
 
-// Calls visit(i, lanes) for each vector of `count` values. Only the last may
-// have fewer than kLanes.
+// Calls visit(vector, offset) for the four vectors of a group.
 template <typename Visit>
-HWY_INLINE void ForEachVector(int64_t count, const Visit& visit) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) visit(i, kLanes);
-  if (i < count) visit(i, count - i);
+HWY_INLINE void ForEach(FloatVector& a, FloatVector& b, FloatVector& c,
+                        FloatVector& d, const Visit& visit) {
+  visit(a, 0);
+  visit(b, kLanes);
+  visit(c, 2 * kLanes);
+  visit(d, 3 * kLanes);
 }
 
-HWY_INLINE FloatVector Load(const float* from, int64_t lanes) {
-  return lanes == kLanes ? hn::LoadU(Floats(), from)
-                         : hn::LoadN(Floats(), from, lanes);
+// Makes a whole group of a short one by repeating its first element, which
+// changes no maximum.
+template <typename T>
+HWY_NOINLINE void Pad(const T* from, int64_t count, T* group) {
+  std::memcpy(group, from, count * sizeof(T));
+  for (int64_t i = count; i < kGroup; ++i) group[i] = group[0];
 }
 
-HWY_INLINE void Store(FloatVector values, float* to, int64_t lanes) {
-  if (lanes == kLanes) return hn::StoreU(values, Floats(), to);
-  hn::StoreN(values, Floats(), to, lanes);
+template <typename T, typename Visit>
+HWY_INLINE void WithGroup(const void* elements, int64_t first, int64_t count,
+                          const Visit& visit) {
+  T padded[kGroup];
+  const T* group = static_cast<const T*>(elements) + first;
+  if (HWY_UNLIKELY(count < kGroup)) Pad(group, count, padded);
+  visit(count < kGroup ? padded : group);
 }
 
-// Calls visit(values, count, index) for the part of each block that the run
-// has.
-template <typename Visit>
-HWY_INLINE void ForEachBlock(const RowRun& run, int64_t block,
-                             const Visit& visit) {
-  int64_t index = run.first / block;
-  for (int64_t begin = 0; begin < run.count; ++index) {
-    const int64_t end = std::min(run.count, (index + 1) * block - run.first);
-    visit(run.values + begin, end - begin, index);
-    begin = end;
+bool HasLoad(DataType type) {
+  using enum DataType;
+  // Highway's float16 for SSE2 is not held to IEEE 754's special values.
+  return type == kFloat32 || type == kBFloat16 || type == kInt8 ||
+         (type == kFloat16 && HWY_TARGET != HWY_SSE2);
+}
+
+// Reads a run from its start to its end, a group at a time.
+class Reader {
+ public:
+  explicit Reader(const RowRun& run) : run_(run) {
+    for (int s = 0; s < run_.step_count; ++s) {
+      BlockStep& step = run_.steps[s];
+      const int64_t index = run_.first / step.block;
+      step.operands += index;
+      block_ends_[s] =
+          step.block == 1 ? run_.count : (index + 1) * step.block - run_.first;
+    }
   }
-}
 
-template <typename Op>
-HWY_INLINE void CombineBy(const RowRun& run, int64_t block,
-                          const float* operands, const Op& op) {
-  if (block == 1) {
-    float* const values = run.values;
-    operands += run.first;
-    return ForEachVector(run.count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-      Store(op(Load(values + i, lanes), Load(operands + i, lanes)), values + i,
-            lanes);
-    });
+  // Calls visit(i, count, a, b, c, d) for each group from `begin` to `end`.
+  // A group ends early where a step's block does.
+  template <typename Visit>
+  HWY_INLINE void ForEachGroup(int64_t begin, int64_t end, const Visit& visit) {
+    for (int64_t i = begin; i < end;) {
+      const int64_t stretch_end = EnterBlocksAt(i, end);
+      for (int64_t count = 0; i < stretch_end; i += count) {
+        count = std::min(kGroup, stretch_end - i);
+        FloatVector a;
+        FloatVector b;
+        FloatVector c;
+        FloatVector d;
+        Load(i, count, a, b, c, d);
+        for (int s = 0; s < run_.step_count; ++s)
+          Apply(run_.steps[s], i, count, a, b, c, d);
+        visit(i, count, a, b, c, d);
+      }
+    }
   }
-  ForEachBlock(
-      run, block, [&](float* values, int64_t count, int64_t index) HWY_ATTR {
-        const FloatVector operand = hn::Set(Floats(), operands[index]);
-        ForEachVector(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-          Store(op(Load(values + i, lanes), operand), values + i, lanes);
+
+ private:
+  // Gives the first place, up to `end`, at which an operand changes again.
+  HWY_INLINE int64_t EnterBlocksAt(int64_t i, int64_t end) {
+    for (int s = 0; s < run_.step_count; ++s) {
+      if (block_ends_[s] == i) {
+        ++run_.steps[s].operands;
+        block_ends_[s] += run_.steps[s].block;
+      }
+      end = std::min(end, block_ends_[s]);
+    }
+    return end;
+  }
+
+  HWY_INLINE void Load(int64_t i, int64_t count, FloatVector& a, FloatVector& b,
+                       FloatVector& c, FloatVector& d) const {
+    const auto load = [&]<typename T>(T /*element*/) HWY_ATTR {
+      WithGroup<T>(run_.values, i, count, [&](const T* group) HWY_ATTR {
+        ForEach(a, b, c, d, [&](FloatVector& v, int64_t at) HWY_ATTR {
+          const auto own = hn::LoadU(hn::Rebind<T, Floats>(), group + at);
+          if constexpr (std::is_same_v<T, float>) {
+            v = own;
+          } else if constexpr (std::is_same_v<T, int8_t>) {
+            v = hn::ConvertTo(Floats(), hn::PromoteTo(Words(), own));
+          } else {
+            v = hn::PromoteTo(Floats(), own);
+          }
         });
       });
-}
+    };
+    if (run_.type == DataType::kFloat16) return load(hwy::float16_t());
+    if (run_.type == DataType::kBFloat16) return load(hwy::bfloat16_t());
+    if (run_.type == DataType::kInt8) return load(int8_t{});
+    load(float{});
+  }
 
-void Combine(RowOp op, const RowRun& run, int64_t block,
-             const float* operands) {
-  using V = FloatVector;
-  switch (op) {
-    case RowOp::kMultiply:
-      return CombineBy(run, block, operands,
-                       [](V a, V b) HWY_ATTR { return hn::Mul(a, b); });
-    case RowOp::kDivide:
-      return CombineBy(run, block, operands,
-                       [](V a, V b) HWY_ATTR { return hn::Div(a, b); });
-    case RowOp::kAdd:
-      return CombineBy(run, block, operands,
-                       [](V a, V b) HWY_ATTR { return hn::Add(a, b); });
+  static HWY_INLINE void Apply(const BlockStep& step, int64_t i, int64_t count,
+                               FloatVector& a, FloatVector& b, FloatVector& c,
+                               FloatVector& d) {
+    const auto combine = [&](const auto& operand_at) HWY_ATTR {
+      const auto by = [&](const auto& op) HWY_ATTR {
+        ForEach(a, b, c, d, [&](FloatVector& v, int64_t at) HWY_ATTR {
+          v = op(v, operand_at(at));
+        });
+      };
+      using V = FloatVector;
+      if (step.op == RowOp::kDivide)
+        return by([](V x, V y) HWY_ATTR { return hn::Div(x, y); });
+      if (step.op == RowOp::kMultiply)
+        return by([](V x, V y) HWY_ATTR { return hn::Mul(x, y); });
+      by([](V x, V y) HWY_ATTR { return hn::Add(x, y); });
+    };
+    if (step.block != 1) {
+      return combine([&](int64_t /*at*/) HWY_ATTR {
+        return hn::Set(Floats(), *step.operands);
+      });
+    }
+    WithGroup<float>(step.operands, i, count, [&](const float* group) HWY_ATTR {
+      combine([&](int64_t at)
+                  HWY_ATTR { return hn::LoadU(Floats(), group + at); });
+    });
+  }
+
+  // Each step's operands start at its present block.
+  RowRun run_;
+  int64_t block_ends_[RowRun::kMaxSteps] = {};
+};
+
+// Calls visit(piece, done) for each piece of the run, in a type that has a
+// load.
+template <typename Visit>
+void ForEachPiece(const RowRun& run, const Visit& visit) {
+  HWY_ALIGN float widened[kPiece];
+  RowRun piece = run;
+  for (int64_t done = 0; done < run.count; done += kPiece) {
+    piece.values = run.values + done * ItemSize(run.type);
+    piece.count = std::min(kPiece, run.count - done);
+    piece.first = run.first + done;
+    if (!HasLoad(run.type)) {
+      piece.type = DataType::kFloat32;
+      CastElements({.from = run.type, .to = piece.type}, piece.values,
+                   piece.count, reinterpret_cast<std::byte*>(widened));
+      piece.values = reinterpret_cast<const std::byte*>(widened);
+    }
+    visit(piece, done);
   }
 }
 
@@ -105,51 +197,73 @@ HWY_INLINE int32_t Ordered(int32_t bits) {
   return bits < 0 ? bits ^ kSizeBits : bits;
 }
 
-// In that order. A NaN is made positive, so it is above infinity.
+// The largest measure of two vectors in each lane, in that order. A NaN is made
+// positive, so it is above infinity.
 template <Measure kMeasure>
-HWY_INLINE WordVector Measured(FloatVector values) {
+HWY_INLINE WordVector Measured(FloatVector a, FloatVector b) {
   const Words d;
-  const WordVector size = hn::BitCast(d, hn::Abs(values));
-  const WordVector infinity = hn::Set(d, kInfinityBits);
-  if constexpr (kMeasure == Measure::kSize) return size;
-  if constexpr (kMeasure == Measure::kFiniteSize)
-    return hn::IfThenElseZero(hn::Lt(size, infinity), size);
-  const FloatVector own =
-      kMeasure == Measure::kValue ? values : hn::Neg(values);
-  return hn::IfThenElse(hn::Gt(size, infinity), size,
-                        Ordered(hn::BitCast(d, own)));
+  const auto size_of = [&](FloatVector v) HWY_ATTR {
+    const WordVector size = hn::BitCast(d, hn::Abs(v));
+    if constexpr (kMeasure == Measure::kSize) return size;
+    return hn::IfThenElseZero(hn::Lt(size, hn::Set(d, kInfinityBits)), size);
+  };
+  if constexpr (kMeasure == Measure::kSize || kMeasure == Measure::kFiniteSize)
+    return hn::Max(size_of(a), size_of(b));
+  const FloatVector zero = hn::Zero(Floats());
+  const FloatVector larger = kMeasure == Measure::kValue
+                                 ? hn::Add(zero, hn::Max(a, b))
+                                 : hn::Sub(zero, hn::Min(a, b));
+  return Ordered(hn::BitCast(
+      d,
+      hn::IfThenElse(hn::IsEitherNaN(a, b), hn::Set(Floats(), NAN), larger)));
+}
+
+template <Measure kMeasure>
+HWY_FLATTEN void RaiseColumns(const RowRun& run, float* largest) {
+  using V = FloatVector;
+  const Words words;
+  Reader(run).ForEachGroup(
+      0, run.count, [&](int64_t i, int64_t count, V a, V b, V c, V d) HWY_ATTR {
+        ForEach(a, b, c, d, [&](V v, int64_t at) HWY_ATTR {
+          if (at >= count) return;
+          float* const place = largest + run.first + i + at;
+          const WordVector raised =
+              hn::Max(Ordered(hn::BitCast(
+                          words, hn::LoadN(Floats(), place, count - at))),
+                      Measured<kMeasure>(v, v));
+          hn::StoreN(hn::BitCast(Floats(), Ordered(raised)), Floats(), place,
+                     count - at);
+        });
+      });
+}
+
+template <Measure kMeasure>
+HWY_FLATTEN void RaiseBlocks(const RowRun& run, int64_t block, float* largest) {
+  using V = FloatVector;
+  Reader reader(run);
+  const int64_t size = run.count;
+  const int64_t index = run.first / block;
+  float* place = largest + index;
+  for (int64_t begin = 0, end = (index + 1) * block - run.first; begin < size;
+       begin = end, end += block, ++place) {
+    WordVector raised =
+        hn::Set(Words(), Ordered(std::bit_cast<int32_t>(*place)));
+    reader.ForEachGroup(
+        begin, std::min(end, size),
+        [&](int64_t /*i*/, int64_t /*count*/, V a, V b, V c, V d) HWY_ATTR {
+          raised = hn::Max(raised, hn::Max(Measured<kMeasure>(a, b),
+                                           Measured<kMeasure>(c, d)));
+        });
+    *place = std::bit_cast<float>(Ordered(hn::ReduceMax(Words(), raised)));
+  }
 }
 
 template <Measure kMeasure>
 void RaiseBy(const RowRun& run, int64_t block, float* largest) {
-  const Words d;
-  if (block == 1) {
-    const float* const values = run.values;
-    largest += run.first;
-    return ForEachVector(run.count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-      const WordVector earlier =
-          Ordered(hn::BitCast(d, Load(largest + i, lanes)));
-      const WordVector raised =
-          hn::Max(earlier, Measured<kMeasure>(Load(values + i, lanes)));
-      Store(hn::BitCast(Floats(), Ordered(raised)), largest + i, lanes);
-    });
-  }
-  ForEachBlock(
-      run, block,
-      [&](const float* values, int64_t count, int64_t index) HWY_ATTR {
-        WordVector raised =
-            hn::Set(d, Ordered(std::bit_cast<int32_t>(largest[index])));
-        ForEachVector(count, [&](int64_t i, int64_t lanes) HWY_ATTR {
-          const WordVector measured =
-              Measured<kMeasure>(Load(values + i, lanes));
-          raised = hn::Max(raised, lanes == kLanes
-                                       ? measured
-                                       : hn::IfThenElse(hn::FirstN(d, lanes),
-                                                        measured, raised));
-        });
-        largest[index] =
-            std::bit_cast<float>(Ordered(hn::ReduceMax(d, raised)));
-      });
+  ForEachPiece(run, [&](const RowRun& piece, int64_t /*done*/) HWY_ATTR {
+    if (block == 1) return RaiseColumns<kMeasure>(piece, largest);
+    RaiseBlocks<kMeasure>(piece, block, largest);
+  });
 }
 
 void Raise(Measure measure, const RowRun& run, int64_t block, float* largest) {
@@ -165,58 +279,70 @@ void Raise(Measure measure, const RowRun& run, int64_t block, float* largest) {
   }
 }
 
+// Storing is bound by arithmetic, so it has time to fetch what is read next.
+struct Fetcher {
+  HWY_INLINE void FetchFor(int64_t i) const {
+    __builtin_prefetch(std::bit_cast<const void*>(start + i * item_size), 0, 2);
+  }
+
+  // It may lie past the input's end, where a fetch does nothing.
+  uintptr_t start;
+  int64_t item_size;
+};
+
 // Stores code(v) of each vector as bytes. It gives numbers from -128 to 127, or
-// larger ones that are to saturate.
+// others that are to saturate.
 template <typename Code>
-HWY_INLINE void StoreBytes(const float* values, int64_t count, std::byte* out,
-                           const Code& code) {
-  auto* const bytes = reinterpret_cast<int8_t*>(out);
-  const auto coded = [&](int64_t i, int64_t lanes) HWY_ATTR {
-    const FloatVector v = Load(values + i, lanes);
-    return code(hn::IfThenZeroElse(hn::IsNaN(v), v));
-  };
-  int64_t done = 0;
+HWY_FLATTEN HWY_NOINLINE void StoreBytes(const RowRun& run, Fetcher fetcher,
+                                         std::byte* out, const Code& code) {
+  using V = FloatVector;
   const hn::Repartition<int16_t, Words> halves;
   const hn::Repartition<int8_t, Words> quarters;
-  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
-    const auto pair = [&](int64_t i) HWY_ATTR {
-      return hn::OrderedDemote2To(halves, coded(i, kLanes),
-                                  coded(i + kLanes, kLanes));
-    };
-    hn::StoreU(
-        hn::OrderedDemote2To(quarters, pair(done), pair(done + 2 * kLanes)),
-        quarters, bytes + done);
-  }
-  const hn::Rebind<int8_t, Words> narrow;
-  ForEachVector(count - done, [&](int64_t i, int64_t lanes) HWY_ATTR {
-    hn::StoreN(hn::DemoteTo(narrow, coded(done + i, lanes)), narrow,
-               bytes + done + i, lanes);
-  });
+  const auto pair = [&](V a, V b) HWY_ATTR {
+    return hn::OrderedDemote2To(halves,
+                                code(hn::IfThenZeroElse(hn::IsNaN(a), a)),
+                                code(hn::IfThenZeroElse(hn::IsNaN(b), b)));
+  };
+  Reader(run).ForEachGroup(
+      0, run.count, [&](int64_t i, int64_t count, V a, V b, V c, V d) HWY_ATTR {
+        fetcher.FetchFor(i);
+        const auto bytes =
+            hn::OrderedDemote2To(quarters, pair(a, b), pair(c, d));
+        auto* const place = reinterpret_cast<int8_t*>(out) + i;
+        if (HWY_LIKELY(count == kGroup))
+          return hn::StoreU(bytes, quarters, place);
+        int8_t whole[kGroup];
+        hn::StoreU(bytes, quarters, whole);
+        std::memcpy(place, whole, count);
+      });
 }
 
 // To the nearest signed integer of 8 or 4 bits.
 template <int kBits>
-void StoreIntegers(const float* values, int64_t count, std::byte* out) {
+void StoreIntegers(const RowRun& run, Fetcher fetcher, std::byte* out) {
   constexpr float kEnd = 1 << (kBits - 1);
-  StoreBytes(values, count, out, [](FloatVector v) HWY_ATTR {
-    const Floats f;
-    const WordVector whole = hn::NearestInt(
-        hn::Min(hn::Max(v, hn::Set(f, -kEnd)), hn::Set(f, kEnd - 1)));
-    return kBits == 8 ? whole : hn::And(whole, hn::Set(Words(), 0xF));
+  StoreBytes(run, fetcher, out, [](FloatVector v) HWY_ATTR {
+    // The sum's last bits are the nearest integer.
+    const FloatVector rounder = hn::Set(Floats(), 0x1.8p23F);
+    const FloatVector clamped = hn::Min(hn::Max(v, hn::Set(Floats(), -kEnd)),
+                                        hn::Set(Floats(), kEnd - 1));
+    const WordVector sum = hn::BitCast(Words(), hn::Add(clamped, rounder));
+    return kBits == 8 ? hn::Sub(sum, hn::BitCast(Words(), rounder))
+                      : hn::And(sum, hn::Set(Words(), 0xF));
   });
 }
 
 // To the nearest float of 8 or 4 bits. Adding a power of two whose last place
 // is the result's does the rounding, for subnormal results too.
 template <DataType kType>
-void StoreSmallFloats(const float* values, int64_t count, std::byte* out) {
+void StoreSmallFloats(const RowRun& run, Fetcher fetcher, std::byte* out) {
   static constexpr FloatEncoding kEncoding = EncodingOf(kType);
   constexpr int kDropped = 23 - kEncoding.fraction_bits;
   constexpr int32_t kSmallestNormal = (127 + kEncoding.min_exponent()) << 23;
   constexpr int32_t kLargest =
       (static_cast<int32_t>(kEncoding.largest) << kDropped) + kSmallestNormal -
       (1 << 23);
-  StoreBytes(values, count, out, [](FloatVector v) HWY_ATTR {
+  StoreBytes(run, fetcher, out, [](FloatVector v) HWY_ATTR {
     const Words d;
     const Floats f;
     const WordVector size =
@@ -235,31 +361,51 @@ void StoreSmallFloats(const float* values, int64_t count, std::byte* out) {
   });
 }
 
-void StoreAny(float* values, int64_t count, DataType type, Rounding rounding,
-              std::byte* out) {
-  using enum DataType;
-  if (rounding == Rounding::kRint) {
-    if (type == kInt8) return StoreIntegers<8>(values, count, out);
-    if (type == kInt4) return StoreIntegers<4>(values, count, out);
-    if (type == kFloat8E4M3Fn)
-      return StoreSmallFloats<kFloat8E4M3Fn>(values, count, out);
-    if (type == kFloat8E5M2)
-      return StoreSmallFloats<kFloat8E5M2>(values, count, out);
-    if (type == kFloat4E2M1)
-      return StoreSmallFloats<kFloat4E2M1>(values, count, out);
-  }
+// `run` is at most a piece.
+HWY_FLATTEN void StoreByCast(const RowRun& run, Fetcher fetcher, DataType type,
+                             Rounding rounding, std::byte* out) {
+  using V = FloatVector;
+  HWY_ALIGN float values[kPiece + kGroup];
+  Reader(run).ForEachGroup(
+      0, run.count,
+      [&](int64_t i, int64_t /*count*/, V a, V b, V c, V d) HWY_ATTR {
+        fetcher.FetchFor(i);
+        ForEach(a, b, c, d, [&](V v, int64_t at) HWY_ATTR {
+          hn::StoreU(hn::IfThenElse(hn::IsNaN(v), hn::Set(Floats(), NAN), v),
+                     Floats(), values + i + at);
+        });
+      });
   const bool is_wide_float = IsFloat(type) && Bits(type) > 8;
-  ForEachVector(is_wide_float ? count : 0,
-                [&](int64_t i, int64_t lanes) HWY_ATTR {
-                  const FloatVector v = Load(values + i, lanes);
-                  Store(hn::IfThenElse(hn::IsNaN(v), hn::Set(Floats(), NAN), v),
-                        values + i, lanes);
-                });
   const CastOptions options = {
       .rounding = is_wide_float ? Rounding::kRint : rounding,
       .saturate = !is_wide_float};
-  CastElements({.from = kFloat32, .to = type, .options = options},
-               reinterpret_cast<std::byte*>(values), count, out);
+  CastElements({.from = DataType::kFloat32, .to = type, .options = options},
+               reinterpret_cast<std::byte*>(values), run.count, out);
+}
+
+void StoreAny(const RowRun& run, DataType type, Rounding rounding,
+              std::byte* out) {
+  using enum DataType;
+  const int64_t item_size = ItemSize(run.type);
+  const int64_t ahead =
+      std::clamp<int64_t>(run.count * item_size, 4096, 1 << 16);
+  ForEachPiece(run, [&](const RowRun& piece, int64_t done) HWY_ATTR {
+    const Fetcher fetcher = {.start = std::bit_cast<uintptr_t>(run.values) +
+                                      done * item_size + ahead,
+                             .item_size = item_size};
+    std::byte* const place = out + done * ItemSize(type);
+    if (rounding == Rounding::kRint) {
+      if (type == kInt8) return StoreIntegers<8>(piece, fetcher, place);
+      if (type == kInt4) return StoreIntegers<4>(piece, fetcher, place);
+      if (type == kFloat8E4M3Fn)
+        return StoreSmallFloats<kFloat8E4M3Fn>(piece, fetcher, place);
+      if (type == kFloat8E5M2)
+        return StoreSmallFloats<kFloat8E5M2>(piece, fetcher, place);
+      if (type == kFloat4E2M1)
+        return StoreSmallFloats<kFloat4E2M1>(piece, fetcher, place);
+    }
+    StoreByCast(piece, fetcher, type, rounding, place);
+  });
 }
 
 }  // namespace
@@ -269,23 +415,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace npuref {
 
-HWY_EXPORT(Combine);
 HWY_EXPORT(Raise);
 HWY_EXPORT(StoreAny);
-
-void CombineBlocks(RowOp op, const RowRun& run, int64_t block,
-                   const float* operands) {
-  HWY_DYNAMIC_DISPATCH(Combine)(op, run, block, operands);
-}
 
 void RaiseToLargest(Measure measure, const RowRun& run, int64_t block,
                     float* largest) {
   HWY_DYNAMIC_DISPATCH(Raise)(measure, run, block, largest);
 }
 
-void StoreQuantized(float* values, int64_t count, DataType type,
-                    Rounding rounding, std::byte* out) {
-  HWY_DYNAMIC_DISPATCH(StoreAny)(values, count, type, rounding, out);
+void StoreQuantized(const RowRun& run, DataType type, Rounding rounding,
+                    std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(StoreAny)(run, type, rounding, out);
 }
 
 }  // namespace npuref

@@ -13,19 +13,26 @@
 namespace npuref {
 namespace {
 
-float PowerOfTwoScale(float largest, float maximum, ScaleFormula formula) {
-  if (!std::isfinite(largest)) return NAN;
+// The float8_e8m0 value with that code, or the least. It has no branch, so that
+// its callers' loops vectorise.
+float PowerOfCode(int32_t code, float largest) {
+  const float power = std::bit_cast<float>(std::max(code << 23, 1 << 22));
+  return largest < INFINITY ? power : NAN;
+}
+
+float PowerBelow(float largest, float maximum) {
   const auto biased_exponent = [](float value) {
     return std::bit_cast<int32_t>(value) >> 23;
   };
-  int32_t code = biased_exponent(largest) - (biased_exponent(maximum) - 127);
-  if (formula == ScaleFormula::kPowerAbove) {
-    const float quotient = largest / maximum;
-    code = quotient <= 0x1p-127F
-               ? 0
-               : (std::bit_cast<int32_t>(quotient) + 0x7FFFFF) >> 23;
-  }
-  return code <= 0 ? 0x1p-127F : std::bit_cast<float>(code << 23);
+  return PowerOfCode(
+      biased_exponent(largest) - (biased_exponent(maximum) - 127), largest);
+}
+
+float PowerAbove(float largest, float maximum) {
+  const float quotient = largest / maximum;
+  const auto code = static_cast<int32_t>(
+      (std::bit_cast<uint32_t>(quotient) + 0x7FFFFF) >> 23);
+  return PowerOfCode(quotient <= 0x1p-127F ? 0 : code, largest);
 }
 
 // Quantises one row of blocks after another, for one thread.
@@ -46,38 +53,32 @@ class BandQuantiser {
       measure = Measure::kFiniteSize;
     std::ranges::fill(scales, has_offsets ? -INFINITY : 0);
     std::ranges::fill(offsets, -INFINITY);
-    ForEachRun(first_row, rows, [&](int64_t row, const RowRun& run) {
-      pipeline_.Read(row, run);
+    ForEachRun(first_row, rows, [&](int64_t /*row*/, const RowRun& run) {
       RaiseToLargest(measure, run, block, scales.data());
       if (has_offsets)
         RaiseToLargest(Measure::kNegatedValue, run, block, offsets.data());
     });
     MakeScales(scales, offsets);
-    ForEachRun(first_row, rows, [&](int64_t row, const RowRun& run) {
-      if (!Keeps(rows)) pipeline_.Read(row, run);
-      CombineBlocks(RowOp::kDivide, run, block, scales.data());
-      if (has_offsets) CombineBlocks(RowOp::kAdd, run, block, offsets.data());
+    ForEachRun(first_row, rows, [&](int64_t row, RowRun run) {
+      run.Append(
+          {.op = RowOp::kDivide, .block = block, .operands = scales.data()});
+      if (has_offsets)
+        run.Append(
+            {.op = RowOp::kAdd, .block = block, .operands = offsets.data()});
       pipeline_.Write(row, run);
     });
   }
 
  private:
-  static constexpr int64_t kScratch = 4 * RowPipeline::kPiece;
-
-  // Whether the band stays in the scratch between its two passes.
-  bool Keeps(int64_t rows) const { return rows * quant_.columns <= kScratch; }
-
   template <typename Visit>
   void ForEachRun(int64_t first_row, int64_t rows, const Visit& visit) {
+    constexpr int64_t kTask = RowPipeline::kTask;
     const int64_t columns = quant_.columns;
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t first = 0; first < columns; first += RowPipeline::kPiece) {
-        if (!Keeps(rows)) LeaveIfStopped();
-        visit(first_row + row,
-              RowRun{.values =
-                         scratch_ + (Keeps(rows) ? row * columns + first : 0),
-                     .count = std::min(RowPipeline::kPiece, columns - first),
-                     .first = first});
+    for (int64_t row = first_row; row < first_row + rows; ++row) {
+      for (int64_t first = 0; first < columns; first += kTask) {
+        if (rows * columns > kTask) LeaveIfStopped();
+        visit(row,
+              pipeline_.RunOf(row, first, std::min(kTask, columns - first)));
       }
     }
   }
@@ -101,9 +102,12 @@ class BandQuantiser {
           scale = std::min(scale / maximum,
                            quant_.largest_scale.value_or(INFINITY));
         break;
-      default:
-        for (float& scale : scales)
-          scale = PowerOfTwoScale(scale, maximum, quant_.formula);
+      case ScaleFormula::kPowerBelow:
+        for (float& scale : scales) scale = PowerBelow(scale, maximum);
+        break;
+      case ScaleFormula::kPowerAbove:
+        for (float& scale : scales) scale = PowerAbove(scale, maximum);
+        break;
     }
     for (const std::span<float> values : {scales, offsets}) {
       for (float& value : values) value = std::isnan(value) ? NAN : value;
@@ -114,7 +118,6 @@ class BandQuantiser {
   RowPipeline& pipeline_;
   // From the type's lowest value to its highest.
   const float span_;
-  alignas(64) float scratch_[kScratch];
 };
 
 }  // namespace
@@ -145,7 +148,7 @@ absl::StatusOr<BlockQuant::Result> BlockQuant::Run(
       formula == ScaleFormula::kAsymmetric ? scales.size() : 0);
   const int64_t band_size =
       std::max<int64_t>(std::min(block_rows, rows) * columns, 1);
-  const int64_t bands_of_task = CeilDiv(32 * RowPipeline::kPiece, band_size);
+  const int64_t bands_of_task = CeilDiv(RowPipeline::kTask, band_size);
   ParallelFor(
       pool, CeilDiv(bands, bands_of_task), [&](int64_t task, int /*worker*/) {
         const DefaultFloatMode float_mode;

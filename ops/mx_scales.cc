@@ -18,11 +18,12 @@ void ForEachScale(const Shape& single, int axis, const Visit& visit) {
     inner *= single[later];
   const int64_t blocks = single[axis];
   const int64_t pairs = CeilDiv(blocks, 2);
-  for (int64_t line = 0; line * inner < ElementCount(single); ++line) {
-    const int64_t block = line % blocks;
-    const int64_t first =
-        (line / blocks * pairs + block / 2) * inner * 2 + block % 2;
-    for (int64_t i = 0; i < inner; ++i) visit(line * inner + i, first + 2 * i);
+  const int64_t count = ElementCount(single);
+  for (int64_t own = 0, start = 0; own < count; start += 2 * pairs * inner) {
+    for (int64_t block = 0; block < blocks; ++block) {
+      const int64_t first = start + block / 2 * inner * 2 + block % 2;
+      for (int64_t i = 0; i < inner; ++i) visit(own++, first + 2 * i);
+    }
   }
 }
 

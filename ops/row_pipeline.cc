@@ -61,6 +61,9 @@ RowOperand RowOperand::Squared() const {
 absl::StatusOr<RowPipeline> RowPipeline::Make(
     const TensorRef& x, int64_t columns, std::vector<RowStep> steps,
     const Layout& y, Rounding rounding, ThreadPool* pool) {
+  // A dynamic quantiser appends two.
+  if (steps.size() + 2 > RowRun::kMaxSteps)
+    return absl::InternalError("a quantiser has too many steps");
   DataType read = x.layout.type();
   if (Bits(read) == 4)
     read = IsFloat(read) ? DataType::kFloat16 : DataType::kInt8;
@@ -78,19 +81,24 @@ absl::StatusOr<RowPipeline> RowPipeline::Make(
   return pipeline;
 }
 
-void RowPipeline::Read(int64_t row, const RowRun& run) const {
+RowRun RowPipeline::RunOf(int64_t row, int64_t first, int64_t count) const {
   const DataType type = x_.ref.layout.type();
-  CastElements({.from = type, .to = DataType::kFloat32},
-               x_.ref.bytes.data() + ByteSize(type, row * columns_ + run.first),
-               run.count, reinterpret_cast<std::byte*>(run.values));
-  for (const RowStep& step : steps_)
-    CombineBlocks(step.op, run, step.operand.block, step.operand.OfRow(row));
+  RowRun run = {
+      .type = type,
+      .values = x_.ref.bytes.data() + ByteSize(type, row * columns_ + first),
+      .count = count,
+      .first = first};
+  for (const RowStep& step : steps_) {
+    run.Append({.op = step.op,
+                .block = step.operand.block,
+                .operands = step.operand.OfRow(row)});
+  }
+  return run;
 }
 
 void RowPipeline::Write(int64_t row, const RowRun& run) {
   const int64_t place = (row * columns_ + run.first) * ItemSize(y_.type());
-  StoreQuantized(run.values, run.count, y_.type(), rounding_,
-                 written_.bytes().data() + place);
+  StoreQuantized(run, y_.type(), rounding_, written_.bytes().data() + place);
 }
 
 absl::StatusOr<Tensor> RowPipeline::Finish(ThreadPool* pool) && {
@@ -122,19 +130,15 @@ absl::StatusOr<Tensor> MapRows(const TensorRef& x, int64_t columns,
   NPUREF_ASSIGN_OR_RETURN(
       RowPipeline pipeline,
       RowPipeline::Make(x, columns, std::move(steps), y, rounding, pool));
-  constexpr int64_t kTask = 32 * RowPipeline::kPiece;
+  constexpr int64_t kTask = RowPipeline::kTask;
   const int64_t count = ElementCount(y.shape());
   ParallelFor(pool, CeilDiv(count, kTask), [&](int64_t task, int /*worker*/) {
     const DefaultFloatMode float_mode;
-    alignas(64) float values[RowPipeline::kPiece];
     const int64_t end = std::min(count, (task + 1) * kTask);
     for (int64_t index = task * kTask; index < end;) {
       const int64_t first = index % columns;
-      const RowRun run = {.values = values,
-                          .count = std::min({RowPipeline::kPiece,
-                                             columns - first, end - index}),
-                          .first = first};
-      pipeline.Read(index / columns, run);
+      const RowRun run = pipeline.RunOf(index / columns, first,
+                                        std::min(columns - first, end - index));
       pipeline.Write(index / columns, run);
       index += run.count;
     }

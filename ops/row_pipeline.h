@@ -1,6 +1,6 @@
-// What all quantisers share: a tensor is read as rows of float32, a piece at a
-// time, goes through a few steps in the cache, and is cast to its output. Every
-// step rounds to float32 and none is fused, as in the vendor's golden scripts.
+// What all quantisers share: a tensor is read as rows of float32, goes through
+// a few steps, and is cast to its output. Every step rounds to float32 and none
+// is fused, as in the vendor's golden scripts.
 
 #ifndef NPUREF_OPS_ROW_PIPELINE_H_
 #define NPUREF_OPS_ROW_PIPELINE_H_
@@ -53,8 +53,8 @@ struct RowStep {
 // Threads may share it, each with rows of its own.
 class RowPipeline {
  public:
-  // A piece of this size stays in the first cache.
-  static constexpr int64_t kPiece = 4096;
+  // The elements of one task, between which a job can stop.
+  static constexpr int64_t kTask = 1 << 17;
 
   // `x` and `y` are seen as rows of so many columns. The steps are applied as
   // values are read. `rounding` is as for StoreQuantized.
@@ -66,9 +66,9 @@ class RowPipeline {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
 
-  // The caller holds a DefaultFloatMode. The second may change the run's
-  // values.
-  void Read(int64_t row, const RowRun& run) const;
+  // Some columns of a row, with the steps.
+  RowRun RunOf(int64_t row, int64_t first, int64_t count) const;
+  // The caller holds a DefaultFloatMode.
   void Write(int64_t row, const RowRun& run);
 
   // The output, once all of it is written.

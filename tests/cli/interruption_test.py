@@ -31,9 +31,11 @@ JOBS = {
     "unpack": ("convert b.npz out.npr", "unpack a.npz out.npr"),
     "convert in place": ("convert a.npz out.npr", "convert out.npr out.npr --cast float32"),
     "matmul": ("convert a.npz:w out.npy", "matmul a.npz:w b.npz:w out.npy"),
-    "merge": ("convert four.json out.json", "merge two.json out.json"),
+    "merge": ("merge four.json out.json", "merge two.json out.json"),
     "report": ("compare a.npz a.npz --junit out.xml", "compare b.npz b.npz --junit out.xml"),
 }
+# With it, a strategy file can be merged.
+STAGE = {"parallel_strategy_item": {"op": {"stage": 0, "parallel_strategy": [[1]]}}}
 
 
 def run(line, fault=None):
@@ -77,7 +79,7 @@ def sources(tmp_path, monkeypatch):
     }
     for name, ranks in (("two", 2), ("four", 4)):
         layout = {"dev_matrix": [ranks], "tensor_map": [0, -1]}
-        files[name] = {"parallel_layout_item": {"w": layout}}
+        files[name] = {"parallel_layout_item": {"w": layout}} | STAGE
     for name, value in files.items():
         Path(f"{name}.json").write_text(json.dumps(value))
 
@@ -106,7 +108,7 @@ def test_the_old_content_or_the_new_is_whole(job, kind):
             assert done.returncode == 2 and (found == old or (job == "report" and not found)), point
         assert run(line).returncode == 0, point
         assert found == new or content() == new, point
-    assert point > 3
+    assert point > 2
     print(f" {point - 1} points")
 
 

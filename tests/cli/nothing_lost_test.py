@@ -14,6 +14,8 @@ import pytest
 NPUREF = Path(__file__).parents[2] / "bazel-bin/cli/npuref"
 INPUTS = [{"name": name, "dtype": "float16", "shape": [8, 8]} for name in "ab"]
 MATMUL = {"op": "MatMul", "inputs": INPUTS, "outputs": [{"name": "y"}]}
+# With it, a strategy file can be merged.
+STAGE = {"parallel_strategy_item": {"op": {"stage": 0, "parallel_strategy": [[1]]}}}
 
 
 def run(line, status=0, limits=()):
@@ -43,7 +45,7 @@ def models(tmp_path, monkeypatch):
         np.savez(f"{name}.npz", w=values, other=values[0])
     for name, ranks in (("two", 2), ("four", 4)):
         layout = {"dev_matrix": [ranks], "tensor_map": [0, -1]}
-        write(f"{name}.json", {"parallel_layout_item": {"w": layout}})
+        write(f"{name}.json", {"parallel_layout_item": {"w": layout}} | STAGE)
     write("case.json", MATMUL)
     run("pack a.npz packed --strategy four.json")
     run("golden case.json g")

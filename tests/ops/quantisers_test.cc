@@ -31,8 +31,6 @@ absl::StatusOr<std::vector<Tensor>> Quantised(
                       pool);
 }
 
-// Rows longer than a piece, and blocks larger than the scratch, take other
-// paths.
 TEST_P(QuantisersOnTargetTest, BlocksOfAnyShapeGetTheirOwnScales) {
   Random random(2);
   ThreadPool pool(3);
