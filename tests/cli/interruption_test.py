@@ -108,7 +108,7 @@ def test_the_old_content_or_the_new_is_whole(job, kind):
             assert done.returncode == 2 and (found == old or (job == "report" and not found)), point
         assert run(line).returncode == 0, point
         assert found == new or content() == new, point
-    assert point > 2
+    assert point > 3
     print(f" {point - 1} points")
 
 
