@@ -20,6 +20,7 @@ npuref_layer(
         "//layout",
         "//model",
         "//ops",
+        "//ops/gemm",
         "//param",
         "//selftest",
         "//serialization",

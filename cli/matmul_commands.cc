@@ -1,4 +1,4 @@
-// matmul, probe and calibrate.
+// matmul, units, probe and calibrate.
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/table.h"
 #include "npuref/base/text.h"
 #include "npuref/catalog/bound_matmul.h"
 #include "npuref/catalog/catalog.h"
@@ -18,6 +20,7 @@
 #include "npuref/cli/option_flags.h"
 #include "npuref/golden/calibration/calibrate.h"
 #include "npuref/golden/calibration/probe.h"
+#include "npuref/ops/gemm/unit_presets.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
@@ -126,6 +129,36 @@ absl::StatusOr<Report> Multiply(Arguments& arguments) {
   return Report(ToJson(outputs[0].layout()), "");
 }
 
+absl::StatusOr<Report> ListUnits(Arguments& /*arguments*/) {
+  const auto words = [](std::string_view text) -> std::vector<std::string> {
+    return absl::StrSplit(text, ' ', absl::SkipEmpty());
+  };
+  Json presets = Json::array();
+  Rows rows = {
+      {"preset", "inputs", "parameters", "with sum=float16", "evidence"}};
+  for (const std::string_view name : UnitPresetNames()) {
+    for (const UnitPreset& preset : UnitPresets()) {
+      if (!IsOneOf(name, preset.names)) continue;
+      presets.push_back(
+          {{"name", name},
+           {"inputs", words(preset.inputs)},
+           {"parameters", preset.parameters},
+           {"inputs_of_float16_sum", words(preset.inputs_of_float16_sum)},
+           {"evidence", preset.evidence}});
+      rows.push_back({std::string(name), std::string(preset.inputs),
+                      std::string(preset.parameters),
+                      std::string(preset.inputs_of_float16_sum == preset.inputs
+                                      ? "the same"
+                                      : preset.inputs_of_float16_sum),
+                      std::string(preset.evidence)});
+    }
+  }
+  return Report({{"presets", presets}},
+                Table(rows) +
+                    "A preset reads float32 as tf32, and sums integers as "
+                    "int32. There is none for Ascend: see `npuref probe`.\n");
+}
+
 absl::StatusOr<Report> Probe(Arguments& arguments) {
   const ProbeOptions options = {
       arguments.Get("--dtype", ParseDataType).value_or(DataType::kFloat16),
@@ -179,6 +212,11 @@ std::vector<Command> MatMulCommands() {
   return {{"matmul", "Multiply two tensors by a stated arithmetic",
            "x.npy model.safetensors:fc.weight y.npy --transpose-b --unit exact",
            MultiplyFlags(), Multiply},
+          {"units",
+           "List the presets of real matrix units, with their evidence",
+           "--json",
+           {},
+           ListUnits},
           {"probe", "Write MatMul inputs that tell matrix units apart",
            "probes --dtype bfloat16",
            Flags{{"DIR", "", "Where to write them", Flag::kRequired},

@@ -9,6 +9,7 @@ SIMD_SOURCES = [
     "gemm_block_fused.cc",
     "gemm_exact.cc",
     "gemm_fp32.cc",
+    "gemm_fp32_variants.cc",
     "gemm_int32.cc",
     "interleave.cc",
     "nibbles.cc",

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -41,6 +42,12 @@ HWY_INLINE void ForEachTile(const GemmBlock& block, const Visit& visit,
     }
   }
   if constexpr (kRows > 1) ForEachTile<kRows - 1>(block, visit, row);
+}
+
+// Which NaN an instruction passes on depends on the order of its operands.
+template <typename V>
+HWY_INLINE V WithOneNan(V sum) {
+  return hn::IfThenElse(hn::IsNaN(sum), hn::Set(hn::DFromV<V>(), NAN), sum);
 }
 
 // The sums of kRows rows by kTileVectors vectors, in registers.

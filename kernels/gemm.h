@@ -1,8 +1,8 @@
 // The GEMM of the embedded core: one cache-sized block, on packed operands.
 //
 // Vector lanes run across outputs and never along K. Each output therefore sees
-// its products in rising k, on every target, and the caller may cut M and N
-// anywhere, and K at any multiple of the unit's block, without changing a bit.
+// its products in the unit's order, on every target. The caller may cut M and N
+// anywhere, and K at any multiple of Unit::Period(), without changing a bit.
 // docs/matmul.md defines the units.
 
 #ifndef NPUREF_KERNELS_GEMM_H_
@@ -18,20 +18,45 @@ namespace npuref {
 // How products are summed.
 struct Unit {
   enum Kind : uint8_t { kFp32, kInt32, kExact, kBlockFused };
+  enum Order : uint8_t {
+    kRising,
+    // For kBlockFused, with an even block: each two blocks take turns at pairs
+    // of k, so that the first has 0, 1, 4, 5, ... and the second 2, 3, 6, 7.
+    kInterleaved,
+    // For kFp32: the k go 1, 0, 3, 2, ...
+    kSwapped
+  };
   static constexpr int kMaxBlock = 256;
+  static constexpr int kMaxSpan = 1024;
   static constexpr int kMaxAlign = 100;
   static constexpr int kExactAlign = 1000;
 
   bool operator==(const Unit&) const = default;
 
+  // The k that are taken in one step, or in two that share them by an order.
+  constexpr int Group() const {
+    return (kind == kBlockFused ? block : 1) * (order == kRising ? 1 : 2);
+  }
+  // After so many k, the unit holds nothing but its running sum.
+  constexpr int Period() const { return span != 0 ? span : Group(); }
+
   Kind kind = kFp32;
-  // The rest is for kBlockFused: the products in one step, the bits kept below
-  // its largest exponent, and the running sum's fraction bits and rounding
-  // (kTrunc or kRint).
+  // The next four are for kBlockFused: the products in one step, the bits kept
+  // below its largest exponent, and the running sum's fraction bits and
+  // rounding (kTrunc or kRint).
   int block = 1;
   int align = kExactAlign;
   int result = 23;
   Rounding rounding = Rounding::kRint;
+  Order order = kRising;
+  // Unless it is 0, each so many k are summed from +0, and then join the
+  // running sum in one rounded addition. It is a multiple of Group().
+  int span = 0;
+  // For kBlockFused: the sum is a float16, with that type's range. `result` is
+  // then 10, and `rounding` kRint.
+  bool sums_float16 = false;
+  // For kFp32: subnormal factors, biases and sums are zeros.
+  bool flushes = false;
 };
 
 // What an operand's type says about its values, once they are float32.

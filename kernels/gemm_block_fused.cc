@@ -5,10 +5,12 @@
 // A second multiplies in float32, which is exact for up to 24 significant bits,
 // scales by a power of two, and lets the conversion to int32 truncate.
 
+#include <cmath>
 #include <cstring>
+#include <utility>
 
-#include "npuref/kernels/dot.h"
 #include "npuref/kernels/gemm.h"
+#include "npuref/kernels/gemm_steps.h"
 #include "npuref/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -38,32 +40,42 @@ constexpr int kSumReach = 96;
 // A block's integer sum is held as high * 2^kLowBits + low.
 constexpr int kLowBits = 12;
 
-// Exponents are bytes, and a 32-bit word has those of four successive k of one
-// block. B's byte less A's, stopping at 0, is their product's exponent with the
-// bias of float32, or 0 if either is zero or lies past the end of the block.
+// Exponents are bytes, and a 32-bit word has those of four successive products
+// of one block. B's byte less A's, stopping at 0, is their product's exponent
+// with the bias of float32, or 0 if either is zero or lies past the end of the
+// block.
 constexpr int kWordDepth = 4;
 constexpr uint8_t kZeroOfA = 255;
 
+// `lowest` is the exponent of subnormals, with the bias of float32.
+HWY_INLINE uint8_t ExponentOfA(float value, int lowest) {
+  const uint32_t size = hwy::BitCastScalar<uint32_t>(value) << 1;
+  const int exponent = std::max(static_cast<int>(size >> 24), lowest);
+  return size == 0 ? kZeroOfA : kOperandReach + 127 - exponent;
+}
+
 void PrepareA(const Arithmetic& arithmetic, const GemmBlock& block) {
-  // Blocks of whole words need no filling between them.
-  const int64_t unbroken =
-      arithmetic.unit.block % kWordDepth == 0 ? block.k : arithmetic.unit.block;
+  Unit unit = arithmetic.unit;
+  // Rising blocks of whole words need no filling between them.
+  if (unit.block % kWordDepth == 0 && unit.order == Unit::kRising)
+    unit.block = static_cast<int>(block.k);
   const int lowest = arithmetic.a.min_exponent + 127;
   PrepareRows<int32_t>(
       block, [&](const float* from, int64_t depth, int32_t* words) {
         auto* to = reinterpret_cast<uint8_t*>(words);
-        for (int64_t begin = 0; begin < depth; begin += unbroken) {
-          const int64_t count = std::min(unbroken, depth - begin);
-          std::memset(to + RoundUp(count, kWordDepth) - kWordDepth, kZeroOfA,
-                      kWordDepth);
-          for (int64_t k = 0; k < count; ++k) {
-            const uint32_t size = hwy::BitCastScalar<uint32_t>(from[begin + k])
-                                  << 1;
-            const int exponent = std::max(static_cast<int>(size >> 24), lowest);
-            to[k] = size == 0 ? kZeroOfA : kOperandReach + 127 - exponent;
+        ForEachFusedStep(unit, 0, depth, [&](const FusedStep& step) {
+          const int64_t filled = RoundUp(step.count, kWordDepth);
+          uint8_t* const bytes = std::exchange(to, to + filled);
+          std::memset(bytes + filled - kWordDepth, kZeroOfA, kWordDepth);
+          if (step.interleaved) {
+#pragma clang loop unroll(disable) vectorize(disable)
+            for (int64_t i = 0; i < step.count; ++i)
+              bytes[i] = ExponentOfA(from[step.At(i)], lowest);
+          } else {
+            for (int64_t i = 0; i < step.count; ++i)
+              bytes[i] = ExponentOfA(from[step.first + i], lowest);
           }
-          to += RoundUp(count, kWordDepth);
-        }
+        });
       });
 }
 
@@ -79,24 +91,26 @@ HWY_INLINE VU ExponentsOfB(const float* from, int lowest) {
 
 void PrepareB(const Arithmetic& arithmetic, const GemmBlock& block) {
   const int lowest = arithmetic.b.min_exponent + 127;
-  PreparePanels<uint32_t>(block, [&](const float* from, int64_t /*count*/,
-                                     uint32_t* to) HWY_ATTR {
-    for (int64_t begin = 0; begin < block.k; begin += arithmetic.unit.block) {
-      const int64_t end = std::min(begin + arithmetic.unit.block, block.k);
-      for (int64_t first = begin; first < end; first += kWordDepth) {
-        const int64_t count = std::min<int64_t>(kWordDepth, end - first);
-        for (int64_t j = 0; j < kPanel; j += kFloatLanes, to += kFloatLanes) {
-          VU word = hn::Zero(U());
+  PreparePanels<uint32_t>(
+      block, [&](const float* from, int64_t /*count*/, uint32_t* to) HWY_ATTR {
+        ForEachFusedStep(
+            arithmetic.unit, 0, block.k, [&](const FusedStep& step) HWY_ATTR {
+              for (int64_t first = 0; first < step.count; first += kWordDepth) {
+                const int64_t end = std::min(first + kWordDepth, step.count);
+                for (int64_t j = 0; j < kPanel;
+                     j += kFloatLanes, to += kFloatLanes) {
+                  VU word = hn::Zero(U());
 #pragma clang loop unroll(disable)
-          for (int64_t k = first + count - 1; k >= first; --k) {
-            word = hn::Or(hn::ShiftLeft<8>(word),
-                          ExponentsOfB(from + k * kPanel + j, lowest));
-          }
-          hn::StoreU(word, U(), to);
-        }
-      }
-    }
-  });
+                  for (int64_t i = end - 1; i >= first; --i) {
+                    word = hn::Or(
+                        hn::ShiftLeft<8>(word),
+                        ExponentsOfB(from + step.At(i) * kPanel + j, lowest));
+                  }
+                  hn::StoreU(word, U(), to);
+                }
+              }
+            });
+      });
 }
 
 bool FitsLanes(const Arithmetic& arithmetic) {
@@ -124,6 +138,7 @@ struct WideSum {
     return {hn::Add(high, other.high), hn::Add(low, other.low)};
   }
 
+  // By kTrunc or kRint, or with all 23 bits by kOdd.
   HWY_INLINE VF Rounded(int result, Rounding rounding) const {
     const VF big =
         hn::Mul(hn::ConvertTo(F(), high), hn::Set(F(), 1 << kLowBits));
@@ -138,9 +153,11 @@ struct WideSum {
     VI bits = hn::Add(hn::BitCast(I(), nearest),
                       hn::BitCast(I(), hn::VecFromMask(F(), beyond)));
     const int dropped = 23 - result;
+    const VI inexact =
+        hn::BitCast(I(), hn::VecFromMask(F(), hn::Ne(error, hn::Zero(F()))));
+    if (rounding == Rounding::kOdd)
+      bits = hn::Or(bits, hn::And(inexact, hn::Set(I(), 1)));
     if (rint) {
-      const VI inexact =
-          hn::BitCast(I(), hn::VecFromMask(F(), hn::Ne(error, hn::Zero(F()))));
       const VI up = hn::And(hn::Or(hn::ShiftRightSame(bits, dropped), inexact),
                             hn::Set(I(), 1));
       bits = hn::Add(bits, hn::Add(up, hn::Set(I(), (1 << (dropped - 1)) - 1)));
@@ -152,14 +169,44 @@ struct WideSum {
   VI low;
 };
 
+// Rounds to the nearest float16, but a zero is +0. Adding a number that is 2^13
+// times as large leaves 10 of float32's 23 fraction bits.
+HWY_INLINE VF AsFloat16(VF x) {
+  const VF size = hn::Abs(x);
+  const VF power = hn::And(size, hn::Set(F(), INFINITY));
+  const VF large = hn::Mul(
+      hn::Min(hn::Max(power, hn::Set(F(), 0x1p-14F)), hn::Set(F(), 0x1p16F)),
+      hn::Set(F(), 0x1p13F));
+  const VF rounded = hn::Sub(hn::Add(size, large), large);
+  const VF held = hn::IfThenElse(hn::Gt(rounded, hn::Set(F(), kLargestFloat16)),
+                                 hn::Set(F(), INFINITY), rounded);
+  return hn::Add(hn::CopySignToAbs(held, x), hn::Zero(F()));
+}
+
 // Some rows by two vectors. A block takes three passes over them. The state
 // stays in memory, and each pass is a function of its own, so that its loop has
 // all the registers.
 class Strip {
  public:
-  Strip(const Arithmetic& arithmetic, const GemmBlock& block, int64_t row,
-        int64_t column, int64_t offset)
+  // The two passes that keep all of a strip's rows in registers.
+  struct Passes {
+    template <int kRows>
+    static Passes For() {
+      return {.rows = kRows,
+              .align = &Strip::Align<kRows>,
+              .sum_products = &Strip::SumProducts<kRows>};
+    }
+
+    int rows;
+    void (Strip::*align)(int64_t words);
+    void (Strip::*sum_products)(const FusedStep& step, int64_t begin,
+                                int64_t end);
+  };
+
+  Strip(const Arithmetic& arithmetic, const GemmBlock& block,
+        const Passes& passes, int64_t row, int64_t column, int64_t offset)
       : unit_(arithmetic.unit),
+        passes_(passes),
         depth_(block.k),
         a_pitch_(block.a_pitch),
         a_(reinterpret_cast<const float*>(block.a) + row * a_pitch_),
@@ -169,31 +216,59 @@ class Strip {
         b_exponents_(Prepared<uint32_t>(block.b_prepared, block.n).values +
                      column * depth_ + offset) {}
 
-  template <int kRows>
   HWY_INLINE void Run(const float* start, int64_t start_pitch, float* out,
                       int64_t pitch) {
-    ForEach<kRows>([&](int i, int j) {
-      sums_[i][j] = hn::LoadU(F(), start + i * start_pitch + j * kFloatLanes);
+    const bool has_spans = unit_.span != 0;
+    // Under spans, `out` has the running sums, and `sums_` a span's own.
+    ForEachVector([&](int i, int j) HWY_ATTR {
+      const VF sum =
+          Held(hn::LoadU(F(), start + i * start_pitch + j * kFloatLanes));
+      hn::StoreU(sum, F(), out + i * pitch + j * kFloatLanes);
+      sums_[i][j] = has_spans ? hn::Zero(F()) : sum;
     });
-    // This many terms cannot overflow int32.
-    const int64_t run = int64_t{1} << (29 - unit_.align);
-    for (int64_t begin = 0; begin < depth_; begin += unit_.block) {
-      const int64_t end = std::min(begin + unit_.block, depth_);
-      Align<kRows>(CeilDiv(end - begin, kWordDepth));
-      int64_t k = begin;
-      for (; k + run < end; k += run) {
-        SumProducts<kRows>(k, k + run);
-        Carry(kRows, k == begin);
-      }
-      SumProducts<kRows>(k, end);
-      Round(kRows, k != begin);
+    const int64_t span = has_spans ? unit_.span : depth_;
+    for (int64_t k = 0; k < depth_; k += span) {
+      ForEachFusedStep(unit_, k, std::min(k + span, depth_),
+                       [&](const FusedStep& step) HWY_ATTR { AddStep(step); });
+      ForEachVector([&](int i, int j) HWY_ATTR {
+        float* to = out + i * pitch + j * kFloatLanes;
+        const VF sum =
+            has_spans
+                ? WithOneNan(Held(hn::Add(hn::LoadU(F(), to), sums_[i][j])))
+                : sums_[i][j];
+        hn::StoreU(sum, F(), to);
+        sums_[i][j] = hn::Zero(F());
+      });
     }
-    ForEach<kRows>([&](int i, int j) {
-      hn::StoreU(sums_[i][j], F(), out + i * pitch + j * kFloatLanes);
-    });
   }
 
  private:
+  HWY_INLINE VF Held(VF sum) const {
+    return unit_.sums_float16 ? AsFloat16(sum) : sum;
+  }
+
+  HWY_INLINE void AddStep(const FusedStep& step) {
+    // This many terms cannot overflow int32.
+    const int64_t run = int64_t{1} << (29 - unit_.align);
+    (this->*passes_.align)(CeilDiv(step.count, kWordDepth));
+    int64_t i = 0;
+    for (; i + run < step.count; i += run) {
+      (this->*passes_.sum_products)(step, i, i + run);
+      Carry(i == 0);
+    }
+    (this->*passes_.sum_products)(step, i, step.count);
+    Round(i != 0);
+  }
+
+  template <typename Visit>
+  HWY_INLINE void ForEachVector(const Visit& visit) const {
+    const int rows = passes_.rows;
+    for (int i = 0; i < rows; ++i) {
+      visit(i, 0);
+      visit(i, 1);
+    }
+  }
+
   template <int kRows, typename Visit>
   static HWY_INLINE void ForEach(const Visit& visit) {
     NPUREF_UNROLL
@@ -231,12 +306,20 @@ class Strip {
       b += kPanel;
     } while (++a != a_exponents_);
     const VI top = Field(unit_.align + 2 * 127);
+    // A subnormal float16 has the exponent of the smallest normal one.
+    const VU least = hn::Set(
+        U(), unit_.sums_float16
+                 ? static_cast<uint32_t>(kFloat16MinExponent + 127) << 24
+                 : 0);
     ForEach<kRows>([&](int i, int j) {
       // The largest byte moves to the top of its word.
       VU word = hn::BitCast(U(), largest[i][j]);
       word = MaxBytes(word, hn::ShiftLeft<16>(word));
       word = MaxBytes(word, hn::ShiftLeft<8>(word));
-      word = MaxBytes(hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j])), word);
+      const VU sum = hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j]));
+      word = MaxBytes(
+          MaxBytes(sum, hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(U())), least)),
+          word);
       const VI field =
           hn::And(hn::BitCast(I(), hn::ShiftRight<1>(word)), Field(255));
       scales_[i][j] = hn::BitCast(F(), hn::Sub(top, field));
@@ -247,18 +330,23 @@ class Strip {
     return hn::BitCast(U(), hn::Max(hn::BitCast(E(), a), hn::BitCast(E(), b)));
   }
 
+  // Of the step's products from `begin` up to `end`.
   template <int kRows>
-  HWY_NOINLINE void SumProducts(int64_t begin, int64_t end) {
+  HWY_NOINLINE void SumProducts(const FusedStep& step, int64_t begin,
+                                int64_t end) {
     VI parts[kRows][2];
     ForEach<kRows>([&](int i, int j) { parts[i][j] = hn::Zero(I()); });
     const int64_t pitch = a_pitch_;
-    const float* top = a_ + begin;
+    const float* top = a_ + step.At(begin);
     const float* bottom = kRows > 3 ? top + 3 * pitch : top;
-    const float* b = b_ + begin * kPanel;
-    const float* const last = a_ + end;
+    const float* b = b_ + step.At(begin) * kPanel;
+    // An interleaved step goes on by 1 and by 3 in turn.
+    int64_t advance = step.At(begin + 1) - step.At(begin);
+    const int64_t turn = step.interleaved ? 1 ^ 3 : 0;
+    int64_t left = end - begin;
     auto* scales = scales_;
 #pragma clang loop unroll(disable)
-    do {
+    while (true) {
       // With 16 registers, the compiler would copy the scales to the stack.
       if constexpr (kTileVectors == 2) asm("" : "+r"(scales));
       // Otherwise it keeps a pointer for each row.
@@ -270,44 +358,55 @@ class Strip {
         const VF scaled = hn::Mul(product, scales[i][j]);
         parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), scaled));
       });
-      ++bottom;
-      b += kPanel;
-    } while (++top != last);
+      if (--left == 0) break;
+      top += advance;
+      bottom += advance;
+      b += advance * kPanel;
+      advance ^= turn;
+    }
     ForEach<kRows>([&](int i, int j) { parts_[i][j] = parts[i][j]; });
   }
 
   // Makes room for the next part of a long block.
-  HWY_NOINLINE void Carry(int rows, bool first) {
-    for (int i = 0; i < rows; ++i) {
-      ForEach<1>([&](int /*row*/, int j) {
-        const WideSum part = WideSum::Of(parts_[i][j]);
-        carried_[i][j] = first ? part : carried_[i][j].Plus(part);
-      });
-    }
+  HWY_NOINLINE void Carry(bool first) {
+    ForEachVector([&](int i, int j) HWY_ATTR {
+      const WideSum part = WideSum::Of(parts_[i][j]);
+      carried_[i][j] = first ? part : carried_[i][j].Plus(part);
+    });
   }
 
-  HWY_NOINLINE void Round(int rows, bool carries) {
+  HWY_NOINLINE void Round(bool carries) {
     const auto round = [&](int result, Rounding rounding,
                            bool carried) HWY_ATTR NPUREF_INLINED {
-      for (int i = 0; i < rows; ++i) {
-        ForEach<1>([&](int /*row*/, int j) {
-          const VF scale = scales_[i][j];
-          const VI sum = hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scale));
-          WideSum total = WideSum::Of(sum).Plus(WideSum::Of(parts_[i][j]));
-          if (carried) total = total.Plus(carried_[i][j]);
-          const VI inverse = hn::Sub(Field(2 * 127), hn::BitCast(I(), scale));
-          sums_[i][j] = hn::Mul(total.Rounded(result, rounding),
-                                hn::BitCast(F(), inverse));
-        });
-      }
+      ForEachVector([&](int i, int j) HWY_ATTR NPUREF_INLINED {
+        const VF before = sums_[i][j];
+        const VF scale = scales_[i][j];
+        const VI sum = hn::ConvertInRangeTo(I(), hn::Mul(before, scale));
+        WideSum total = WideSum::Of(sum).Plus(WideSum::Of(parts_[i][j]));
+        if (carried) total = total.Plus(carried_[i][j]);
+        const VI inverse = hn::Sub(Field(2 * 127), hn::BitCast(I(), scale));
+        const VF after =
+            hn::Mul(total.Rounded(result, rounding), hn::BitCast(F(), inverse));
+        // Only a float16 sum can overflow here, and it stays infinite.
+        sums_[i][j] =
+            rounding == Rounding::kOdd
+                ? hn::IfThenElse(hn::IsInf(before), before, AsFloat16(after))
+                : after;
+      });
     };
-    // The measured devices, for which most of the steps fall away.
+    // Float16's last place stops at 2^-24, so it is rounded after the scaling.
+    if (unit_.sums_float16) return round(23, Rounding::kOdd, carries);
+    // Most measured devices, for which most of the steps fall away.
     if (unit_.result == 23 && unit_.rounding == Rounding::kTrunc && !carries)
       return round(23, Rounding::kTrunc, false);
-    round(unit_.result, unit_.rounding, carries);
+    round(
+        unit_.result,
+        unit_.rounding == Rounding::kRint ? Rounding::kRint : Rounding::kTrunc,
+        carries);
   }
 
   const Unit unit_;
+  const Passes passes_;
   const int64_t depth_;
   const int64_t a_pitch_;
   const float* const a_;
@@ -328,9 +427,9 @@ HWY_NOINLINE bool SumsFit(const float* start, int64_t pitch, int rows) {
   return true;
 }
 
-template <int kRows>
 HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
-                               const GemmBlock& block, int64_t row,
+                               const GemmBlock& block,
+                               const Strip::Passes& passes, int64_t row,
                                int64_t column) {
   const float* start = reinterpret_cast<const float*>(block.start) +
                        row * block.start_pitch + column;
@@ -338,35 +437,25 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
       reinterpret_cast<float*>(block.sums) + row * block.sums_pitch + column;
   const bool fits =
       FitsLanes(arithmetic) &&
-      Within(
-          ExponentRange::Union(
-              Prepared<int32_t>(block.a_prepared, block.m).ranges + row, kRows),
-          kOperandReach) &&
+      Within(ExponentRange::Union(
+                 Prepared<int32_t>(block.a_prepared, block.m).ranges + row,
+                 passes.rows),
+             kOperandReach) &&
       Within(Prepared<uint32_t>(block.b_prepared, block.n).ranges[column],
              kOperandReach) &&
-      SumsFit(start, block.start_pitch, kRows);
-  if (fits) {
-    for (int64_t j = 0; j < kPanel; j += 2 * kFloatLanes) {
-      Strip(arithmetic, block, row, column, j)
-          .Run<kRows>(start + j, block.start_pitch, sums + j, block.sums_pitch);
-    }
-    return;
-  }
+      SumsFit(start, block.start_pitch, passes.rows);
+  if (!fits)
+    return EvaluateTile(arithmetic, block, row, passes.rows, column, kPanel);
 #pragma clang loop unroll(disable)
-  for (int i = 0; i < kRows; ++i) {
-    for (int64_t j = 0; j < kPanel; ++j) {
-      const Dot dot = {
-          reinterpret_cast<const float*>(block.a) + (row + i) * block.a_pitch,
-          reinterpret_cast<const float*>(block.b) + column * block.k + j,
-          kPanel, block.k, start[i * block.start_pitch + j]};
-      sums[i * block.sums_pitch + j] = Evaluate(arithmetic, dot);
-    }
+  for (int64_t j = 0; j < kPanel; j += 2 * kFloatLanes) {
+    Strip(arithmetic, block, passes, row, column, j)
+        .Run(start + j, block.start_pitch, sums + j, block.sums_pitch);
   }
 }
 
 void Multiply(const Arithmetic& arithmetic, const GemmBlock& block) {
   ForEachTile(block, [&](auto rows, int64_t row, int64_t column) {
-    MultiplyTile<rows>(arithmetic, block, row, column);
+    MultiplyTile(arithmetic, block, Strip::Passes::For<rows>(), row, column);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "npuref/kernels/gemm.h"
+#include "npuref/kernels/gemm_steps.h"
 #include "npuref/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,13 +52,14 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row,
   const int64_t pitch = block.sums_pitch;
   float* sums = reinterpret_cast<float*>(block.sums) + row * pitch + column;
   tile.ForEach([=](V sum, int i, int64_t j) {
-    // Which NaN an instruction passes on depends on the order of its operands.
-    hn::StoreU(hn::IfThenElse(hn::IsNaN(sum), hn::Set(D(), NAN), sum), D(),
-               sums + i * pitch + j);
+    hn::StoreU(WithOneNan(sum), D(), sums + i * pitch + j);
   });
 }
 
-void Multiply(const Arithmetic& /*arithmetic*/, const GemmBlock& block) {
+void Multiply(const Arithmetic& arithmetic, const GemmBlock& block) {
+  const Unit& unit = arithmetic.unit;
+  if (unit.order != Unit::kRising || unit.span != 0 || unit.flushes)
+    return MultiplyFp32Variant(arithmetic, block);
   ForEachTile(block, [&](auto rows, int64_t row, int64_t column) {
     MultiplyTile<rows>(block, row, column);
   });

@@ -163,7 +163,13 @@ absl::Status CheckUnit(Trial& trial, const Unit& unit, DataType type,
 absl::Status CheckFp32(Trial& trial) {
   NPUREF_RETURN_IF_ERROR(
       CheckUnit(trial, {Unit::kFp32}, kFloat16, oracle::Fp32Sum));
-  return CheckUnit(trial, {Unit::kFp32}, kFloat32, oracle::Fp32Sum);
+  NPUREF_RETURN_IF_ERROR(
+      CheckUnit(trial, {Unit::kFp32}, kFloat32, oracle::Fp32Sum));
+  const Unit variant = {.order = Unit::kSwapped, .span = 16, .flushes = true};
+  return CheckUnit(trial, variant, kFloat16, [](Real bias, Products products) {
+    return oracle::Fp32VariantSum({.swapped = true, .span = 16, .flush = true},
+                                  kFloat16, kFloat16, bias, products);
+  });
 }
 
 absl::Status CheckInt32(Trial& trial) {
@@ -182,16 +188,30 @@ absl::Status CheckExact(Trial& trial) {
 
 absl::Status CheckBlockFused(Trial& trial) {
   const auto check = [&](const oracle::BlockFused& unit, DataType type) {
-    return CheckUnit(trial,
-                     {Unit::kBlockFused, unit.block, unit.align, unit.result,
-                      unit.rint ? Rounding::kRint : Rounding::kTrunc},
-                     type, [&](Real bias, Products products) {
-                       return oracle::BlockFusedSum(unit, type, type, bias,
-                                                    products);
-                     });
+    return CheckUnit(
+        trial,
+        {.kind = Unit::kBlockFused,
+         .block = unit.block,
+         .align = unit.align,
+         .result = unit.result,
+         .rounding = unit.rint ? Rounding::kRint : Rounding::kTrunc,
+         .order = unit.interleaved ? Unit::kInterleaved : Unit::kRising,
+         .span = unit.span,
+         .sums_float16 = unit.float16},
+        type, [&](Real bias, Products products) {
+          return oracle::BlockFusedSum(unit, type, type, bias, products);
+        });
   };
   NPUREF_RETURN_IF_ERROR(check({16, 25, 23, false}, kFloat16));
-  return check({8, 24, 13, true}, kBFloat16);
+  NPUREF_RETURN_IF_ERROR(check({8, 24, 13, true}, kBFloat16));
+  return check({.block = 8,
+                .align = 25,
+                .result = 10,
+                .rint = true,
+                .interleaved = true,
+                .span = 16,
+                .float16 = true},
+               kFloat16);
 }
 
 }  // namespace npuref

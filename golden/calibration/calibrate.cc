@@ -1,5 +1,6 @@
-// Tries every unit. Nearly all fail on their first output, and an output that
-// refuted one unit is tried first on the next.
+// Tries every plain unit and, if none fits, those with further keys. Nearly all
+// fail on their first output, and an output that refuted one unit is tried
+// first on the next.
 
 #include "npuref/golden/calibration/calibrate.h"
 
@@ -10,7 +11,9 @@
 #include <utility>
 
 #include "npuref/base/float_mode.h"
+#include "npuref/base/job.h"
 #include "npuref/base/status.h"
+#include "npuref/golden/calibration/candidates.h"
 #include "npuref/golden/calibration/capture.h"
 #include "npuref/kernels/dot.h"
 #include "npuref/ops/gemm/unit.h"
@@ -46,21 +49,11 @@ int FractionBitsUsed(const std::vector<Output>& outputs) {
   return 23 - std::countr_zero(used);
 }
 
-std::vector<Unit> UnitsOfBlock(int block, int result, int most_align) {
-  std::vector<Unit> units;
-  for (const Rounding rounding : {Rounding::kTrunc, Rounding::kRint}) {
-    for (int align = 1; align <= most_align; ++align)
-      units.push_back({Unit::kBlockFused, block, align, result, rounding});
-    units.push_back(
-        {Unit::kBlockFused, block, Unit::kExactAlign, result, rounding});
-  }
-  return units;
-}
-
 // Drops the units that fail on any of `outputs`.
 void Sift(std::vector<Unit>& units, const std::vector<Output>& outputs) {
   std::vector<Output> telling;
   std::erase_if(units, [&](const Unit& unit) {
+    LeaveIfStopped();
     const auto refutes = [&](const Output& output) {
       return !output.ReproducedBy(unit);
     };
@@ -75,25 +68,33 @@ void Sift(std::vector<Unit>& units, const std::vector<Output>& outputs) {
   });
 }
 
-std::vector<Unit> Fit(const std::vector<Output>& outputs, ThreadPool* pool) {
+// Adds those units of the shapes that reproduce `outputs`, and keep from
+// `least_result` to `most_result` fraction bits.
+void AddFits(const std::vector<Unit>& shapes, int least_result, int most_result,
+             const std::vector<Output>& outputs, ThreadPool* pool,
+             std::vector<Unit>& units) {
+  std::vector<std::vector<Unit>> by_shape(shapes.size());
+  ParallelFor(pool, std::ssize(shapes), [&](int64_t task, int /*worker*/) {
+    const DefaultFloatMode float_mode;
+    for (int result = least_result; result <= most_result; ++result)
+      std::ranges::copy(UnitsOfShape(shapes[task], result, Unit::kMaxAlign),
+                        std::back_inserter(by_shape[task]));
+    Sift(by_shape[task], outputs);
+  });
+  for (const std::vector<Unit>& fitting : by_shape)
+    units.insert(units.end(), fitting.begin(), fitting.end());
+}
+
+std::vector<Unit> FitPlain(const std::vector<Output>& outputs,
+                           ThreadPool* pool) {
   std::vector<Unit> units = {{Unit::kFp32}, {Unit::kExact}};
   Sift(units, outputs);
-  // A block longer than every K is the same as one of that K.
   const int64_t depth = std::ranges::max(outputs, {}, [](const Output& o) {
                           return o.capture->depth;
                         }).capture->depth;
   for (int result = FractionBitsUsed(outputs); result <= 23; ++result) {
-    std::vector<std::vector<Unit>> by_block(
-        std::min<int64_t>(depth, Unit::kMaxBlock));
-    ParallelFor(pool, std::ssize(by_block), [&](int64_t task, int /*worker*/) {
-      const DefaultFloatMode float_mode;
-      by_block[task] =
-          UnitsOfBlock(static_cast<int>(task) + 1, result, Unit::kMaxAlign);
-      Sift(by_block[task], outputs);
-    });
     const size_t before = units.size();
-    for (const std::vector<Unit>& fitting : by_block)
-      units.insert(units.end(), fitting.begin(), fitting.end());
+    AddFits(PlainShapes(depth), result, result, outputs, pool, units);
     // More bits than the outputs use can fit only while they make no
     // difference.
     if (units.size() == before && result < 22) result = 22;
@@ -101,26 +102,64 @@ std::vector<Unit> Fit(const std::vector<Output>& outputs, ThreadPool* pool) {
   return units;
 }
 
-void FindNearest(const std::vector<Output>& outputs, Calibration& calibration) {
-  std::vector<std::pair<int64_t, Unit>> ranked = {{0, {Unit::kFp32}},
-                                                  {0, {Unit::kExact}}};
-  for (int block = 1; block <= Unit::kMaxBlock; block *= 2) {
-    for (const Unit& unit : UnitsOfBlock(block, FractionBitsUsed(outputs), 40))
-      ranked.emplace_back(0, unit);
+std::vector<Unit> FitKeyed(const std::vector<Output>& outputs,
+                           ThreadPool* pool) {
+  std::vector<Unit> units = Fp32Variants();
+  Sift(units, outputs);
+  // A span joins the sum in full width, so the outputs say nothing of `result`.
+  AddFits(KeyedShapes(), 1, 23, outputs, pool, units);
+  return units;
+}
+
+struct RankedUnit {
+  Unit unit;
+  int64_t equal_outputs = 0;
+};
+
+// Keeps the `kept` units that reproduce most of about `sampled` outputs.
+void KeepNearest(const std::vector<Output>& outputs, size_t sampled,
+                 size_t kept, ThreadPool* pool,
+                 std::vector<RankedUnit>& ranked) {
+  const size_t stride = outputs.size() / sampled + 1;
+  ParallelFor(pool, std::ssize(ranked), [&](int64_t task, int /*worker*/) {
+    const DefaultFloatMode float_mode;
+    RankedUnit& entry = ranked[task];
+    entry.equal_outputs = 0;
+    for (size_t i = 0; i < outputs.size(); i += stride)
+      entry.equal_outputs += outputs[i].ReproducedBy(entry.unit) ? 1 : 0;
+  });
+  std::ranges::stable_sort(ranked, std::greater(), &RankedUnit::equal_outputs);
+  ranked.resize(std::min(kept, ranked.size()));
+}
+
+void FindNearest(const std::vector<Output>& outputs, ThreadPool* pool,
+                 Calibration& calibration) {
+  constexpr int kMostAlign = 40;
+  const int result = FractionBitsUsed(outputs);
+  const auto add = [](const std::vector<Unit>& units,
+                      std::vector<RankedUnit>& ranked) {
+    for (const Unit& unit : units) ranked.push_back({.unit = unit});
+  };
+  // These are many, so a small sample thins them out first.
+  std::vector<RankedUnit> keyed;
+  add(Fp32Variants(), keyed);
+  for (const Unit& shape : KeyedShapes())
+    add(UnitsOfShape(shape, shape.sums_float16 ? std::max(result, 10) : result,
+                     kMostAlign),
+        keyed);
+  KeepNearest(outputs, 47, 500, pool, keyed);
+  // The plain units come first, and so win a tie.
+  std::vector<RankedUnit> ranked = {{.unit = {Unit::kFp32}},
+                                    {.unit = {Unit::kExact}}};
+  for (const Unit& shape : PlainShapes(Unit::kMaxBlock)) {
+    if (std::has_single_bit<unsigned>(shape.block))
+      add(UnitsOfShape(shape, result, kMostAlign), ranked);
   }
-  // First all of them on a sample, then the best few on everything.
-  for (const size_t step : {outputs.size() / 199 + 1, size_t{1}}) {
-    for (auto& [equal, unit] : ranked) {
-      equal = 0;
-      for (size_t i = 0; i < outputs.size(); i += step)
-        equal += outputs[i].ReproducedBy(unit) ? 1 : 0;
-    }
-    std::ranges::stable_sort(ranked, std::greater(),
-                             [](const auto& entry) { return entry.first; });
-    ranked.resize(16);
-  }
-  calibration.nearest = ToString(ranked[0].second);
-  calibration.nearest_share = static_cast<double>(ranked[0].first) /
+  ranked.insert(ranked.end(), keyed.begin(), keyed.end());
+  KeepNearest(outputs, 199, 16, pool, ranked);
+  KeepNearest(outputs, outputs.size() + 1, 1, pool, ranked);
+  calibration.nearest = ToString(ranked[0].unit);
+  calibration.nearest_share = static_cast<double>(ranked[0].equal_outputs) /
                               static_cast<double>(outputs.size());
 }
 
@@ -145,16 +184,18 @@ absl::StatusOr<Calibration> Calibrate(const std::vector<std::string>& paths,
   }
   if (fitted.empty()) return Invalid("there are no outputs to fit");
   const DefaultFloatMode float_mode;
-  std::vector<Unit> units = Fit(fitted, pool);
-  Calibration calibration = {
-      {}, std::ssize(fitted), std::ssize(held_out), std::ssize(units)};
-  Sift(units, held_out);
-  calibration.refuted -= std::ssize(units);
-  for (const Unit& unit : units) calibration.units.push_back(ToString(unit));
-  if (units.empty()) {
-    fitted.insert(fitted.end(), held_out.begin(), held_out.end());
-    FindNearest(fitted, calibration);
+  Calibration calibration = {.fitted_values = std::ssize(fitted),
+                             .held_out_values = std::ssize(held_out)};
+  for (const auto fit : {FitPlain, FitKeyed}) {
+    std::vector<Unit> units = fit(fitted, pool);
+    const int64_t fitting = std::ssize(units);
+    Sift(units, held_out);
+    calibration.refuted += fitting - std::ssize(units);
+    for (const Unit& unit : units) calibration.units.push_back(ToString(unit));
+    if (!units.empty()) return calibration;
   }
+  fitted.insert(fitted.end(), held_out.begin(), held_out.end());
+  FindNearest(fitted, pool, calibration);
   return calibration;
 }
 

@@ -13,15 +13,18 @@
 
 namespace npuref {
 
-// Takes "fp32", "int32", "exact", "h100" or
-// "block=16,align=25,result=23,round=trunc", where `result` and `round` are
-// optional. An empty text is the default for `inputs`, the type of the factors.
-// Fails with InvalidArgument if a parameter is out of range, or the unit is not
-// for that type.
+// Takes "fp32", "int32", "exact", a preset such as "h100", or parameters such
+// as "block=16,align=25" and "fp32,order=swapped". An empty text is the default
+// for `inputs`, the type of the factors. Fails with InvalidArgument if a
+// parameter is out of range, or the unit is not for that type.
 absl::StatusOr<Unit> ParseUnit(std::string_view text, DataType inputs);
 
-// The text with every parameter stated.
+// The text that states a block-fused unit's four parameters, and those other
+// keys that are not at their defaults.
 std::string ToString(const Unit& unit);
+
+// Whether the text names a preset. These read float32 inputs as tf32.
+bool NamesPreset(std::string_view text);
 
 // Whether a unit multiplies floats of this type.
 bool IsFloatFactor(DataType type);

@@ -19,7 +19,10 @@ npuref_test(
 
 npuref_test(
     name = "calibrate_test",
-    srcs = ["calibrate_test.cc"],
+    srcs = [
+        "calibrate_test.cc",
+        "silicon_test.cc",
+    ],
     data = ["//tests/ops:captures"],
     shard_count = 2,
     deps = [

@@ -79,6 +79,40 @@ TEST(CalibrateTest, FindsTheH100sUnitInItsFloat16Captures) {
               ElementsAre("block=16,align=25,result=23,round=trunc"));
 }
 
+TEST(CalibrateTest, RecoversUnitsWithFurtherKeys) {
+  const std::pair<DataType, const char*> devices[] = {
+      {kBFloat16, "fp32,order=swapped"},
+      {kFloat16, "fp32,span=64"},
+      {kFloat8E5M2,
+       "block=16,align=25,result=23,round=trunc,order=interleaved,span=32"},
+      {kBFloat16, "block=8,align=20,result=13,round=rint,span=16"},
+      {kFloat8E4M3Fn, "block=16,align=13,order=interleaved,sum=float16"}};
+  for (const auto& [type, unit] : devices) {
+    const Folder folder;
+    Simulate(folder, {type}, unit);
+    EXPECT_THAT(Calibrate({folder / ""})->units, Contains(unit));
+  }
+}
+
+TEST(CalibrateTest, FindsThatZen5SwapsPairsAndFlushes) {
+  EXPECT_THAT(Calibrate({"tests/ops/captures/zen5/bfloat16-normal.safetensors",
+                         "tests/ops/captures/zen5/bfloat16-tiny.safetensors"})
+                  ->units,
+              ElementsAre("fp32,order=swapped,flush=yes"));
+}
+
+TEST(CalibrateTest, TheNearestUnitMayHaveFurtherKeys) {
+  const Folder folder;
+  const std::string unit =
+      "block=8,align=24,result=23,round=trunc,order=interleaved,span=32";
+  Simulate(folder, {}, unit, [](const std::string& name, MutableBytes y) {
+    if (name == "fit_dense") y[0] ^= std::byte{1};
+  });
+  const Calibration found = Calibrate({folder / ""}).value();
+  EXPECT_EQ(found.nearest, unit);
+  EXPECT_DOUBLE_EQ(found.nearest_share, 1 - 1.0 / 6144);
+}
+
 TEST(CalibrateTest, TellsThePlainUnitsApart) {
   for (const auto& [unit, other] :
        {std::pair("fp32", "exact"), {"exact", "fp32"}}) {

@@ -8,7 +8,7 @@ DEPS = [
 
 filegroup(
     name = "captures",
-    srcs = glob(["captures/*.safetensors"]),
+    srcs = glob(["captures/**/*.safetensors"]),
     visibility = [
         "//benchmarks:__pkg__",
         "//tests:__subpackages__",

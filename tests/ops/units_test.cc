@@ -6,6 +6,11 @@
 #include <cmath>
 #include <filesystem>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "npuref/base/text.h"
+#include "npuref/ops/gemm/unit.h"
+#include "npuref/ops/gemm/unit_presets.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/selftest/oracle/units.h"
 #include "npuref/serialization/stored_tensor.h"
@@ -138,6 +143,138 @@ TEST(UnitOracleTest, BlockFusedFollowsItsFourParameters) {
   }
 }
 
+TEST(UnitOracleTest, BlockFusedFollowsItsOrderSpanAndSum) {
+  Random random(6);
+  for (int i = 0; i < 800 && !HasFailure(); ++i) {
+    const auto [a, b] = AnyFloats(random);
+    oracle::BlockFused unit = {
+        .block = random.Pick({2, 4, 6, 16, 16, 32, 256}),
+        .align = random.Pick({5, 13, 24, 25, 25, 28, 29, 43}),
+        .result = random.Pick({13, 23}),
+        .rint = random.OneIn(2),
+        .interleaved = random.OneIn(2),
+        .float16 = random.OneIn(2)};
+    unit.span = unit.block * (unit.interleaved ? 2 : 1) *
+                random.Pick({0, 0, 1, 2, unit.block < 100 ? 3 : 1});
+    std::string text =
+        absl::StrCat("block=", unit.block, ",align=", unit.align,
+                     unit.interleaved ? ",order=interleaved" : "");
+    if (unit.span != 0) absl::StrAppend(&text, ",span=", unit.span);
+    if (unit.float16) {
+      text += ",sum=float16";
+      unit.result = 10;
+      unit.rint = true;
+    } else {
+      absl::StrAppend(&text, ",result=", unit.result,
+                      ",round=", unit.rint ? "rint" : "trunc");
+    }
+    const Problem problem = AnyProblem(random, a, b);
+    if (problem.a.layout().shape()[1] == 0) continue;
+    CheckOnEveryTarget(problem, text, [&](Real bias, auto products) {
+      return oracle::BlockFusedSum(unit, a, b, bias, products);
+    });
+  }
+}
+
+TEST(UnitOracleTest, Fp32FollowsItsOrderSpanAndFlushing) {
+  Random random(7);
+  for (int i = 0; i < 400 && !HasFailure(); ++i) {
+    const auto [a, b] = AnyFloats(random);
+    const oracle::Fp32Variant unit = {
+        .swapped = random.OneIn(2),
+        .span = random.Pick({0, 0, 2, 6, 64, 300}),
+        .flush = random.OneIn(2)};
+    std::string text =
+        absl::StrCat("fp32,order=", unit.swapped ? "swapped" : "rising",
+                     ",flush=", unit.flush ? "yes" : "no");
+    if (unit.span != 0) absl::StrAppend(&text, ",span=", unit.span);
+    const Problem problem = AnyProblem(random, a, b);
+    if (problem.a.layout().shape()[1] == 0) continue;
+    CheckOnEveryTarget(problem, text, [&](Real bias, auto products) {
+      return oracle::Fp32VariantSum(unit, a, b, bias, products);
+    });
+  }
+}
+
+// bias + the sum of a[k] b[k].
+Real DotProduct(const std::string& unit, DataType type, const Reals& a,
+                const Reals& b, Real bias) {
+  const Tensor start = TensorOf(kFloat32, {1}, Reals{bias});
+  return RealsOf(MatMul(TensorOf(type, {1, std::ssize(a)}, a).ref(),
+                        TensorOf(type, {std::ssize(b), 1}, b).ref(),
+                        {.bias = start.ref(), .unit = unit})
+                     ->ref())[0];
+}
+
+TEST_P(UnitTest, AFlushingUnitRoundsTo24BitsBeforeItFlushes) {
+  const auto less = [](Real taken) {
+    return DotProduct("fp32,flush=yes", kBFloat16, {0x1p-75L},
+                      {-taken * 0x1p75L}, 0x1p-126L);
+  };
+  EXPECT_EQ(less(0x1p-151L), 0x1p-126L);
+  EXPECT_EQ(less(0x1p-150L), 0);
+  EXPECT_EQ(
+      DotProduct("fp32,flush=yes", kFloat16, {0x1p-15L, 0x1p-14L}, {1, 1}, 0),
+      0x1p-14L);
+}
+
+TEST_P(UnitTest, AFloat16SumHasThatTypesRange) {
+  const auto sum = [](const Reals& a, const Reals& b, Real bias) {
+    return DotProduct("block=1,align=25,sum=float16", kFloat16, a, b, bias);
+  };
+  EXPECT_EQ(sum({15}, {1}, 65504), 65504);
+  EXPECT_EQ(sum({16, -1000}, {1, 1}, 65504), INFINITY);
+  EXPECT_EQ(sum({0x3p-13L}, {0x1p-12L}, 0), 0x1p-23L);
+  EXPECT_EQ(sum({0}, {0}, 2049), 2048);
+}
+
+TEST(UnitTextTest, EachPresetIsItsParametersForJustItsTypes) {
+  for (const UnitPreset& preset : UnitPresets()) {
+    for (const std::string_view name : absl::StrSplit(preset.names, ' ')) {
+      for (const std::string_view input : absl::StrSplit(preset.inputs, ' ')) {
+        const DataType type = ParseDataType(input).value();
+        const Unit unit = ParseUnit(name, type).value();
+        EXPECT_EQ(unit, ParseUnit(preset.parameters, type).value()) << name;
+        EXPECT_EQ(unit, ParseUnit(ToString(unit), type).value()) << name;
+      }
+    }
+  }
+  EXPECT_EQ(ToString(*ParseUnit(" L40S , sum=float16", kFloat8E5M2)),
+            "block=16,align=13,sum=float16");
+  EXPECT_EQ(
+      ToString(*ParseUnit("b200-mma", kFloat8E4M3Fn)),
+      "block=16,align=25,result=23,round=trunc,order=interleaved,span=32");
+  EXPECT_EQ(ToString(*ParseUnit("a100", kInt8)), "int32");
+  EXPECT_ERROR(ParseUnit("a100", kFloat8E5M2),
+               "no A100 capture is of float8_e5m2");
+  EXPECT_ERROR(ParseUnit("b200", kFloat8E5M2), "no B200 capture");
+  EXPECT_ERROR(ParseUnit("avx512-bf16", kFloat16), "no AVX512-BF16 capture");
+  EXPECT_ERROR(ParseUnit("h100,sum=float16", kBFloat16), "with a float16 sum");
+  EXPECT_ERROR(ParseUnit("h100,sum=float16", kInt8), "with a float16 sum");
+  const Tensor a = TensorOf(kFloat8E5M2, {1, 1}, Reals{1});
+  const Tensor b = TensorOf(kFloat4E2M1, {1, 1}, Reals{1});
+  EXPECT_ERROR(MatMul(a.ref(), b.ref(), {.unit = "h100"}),
+               "float4_e2m1 inputs");
+}
+
+TEST(UnitTextTest, RefusesKeysThatDoNotGoTogether) {
+  const std::pair<const char*, const char*> refusals[] = {
+      {"block=3,align=9,order=interleaved", "needs an even block"},
+      {"block=4,align=9,order=swapped", "must be rising or interleaved"},
+      {"fp32,order=interleaved", "must be rising or swapped"},
+      {"block=4,align=9,order=interleaved,span=12", "a multiple of 8"},
+      {"fp32,order=swapped,span=3", "a multiple of 2"},
+      {"fp32,span=2048", "from 1 to 1024"},
+      {"fp32,sum=float16", "fp32 takes order, span and flush"},
+      {"block=4,align=9,flush=yes", "unknown parameter"},
+      {"block=4,align=9,sum=float16,round=trunc", "replaces result and round"},
+      {"h100,align=24", "only sum=float16 may follow"},
+      {"exact,span=4", "takes no parameters"},
+      {"ascend910", "a100"}};
+  for (const auto& [text, reason] : refusals)
+    EXPECT_ERROR(ParseUnit(text, kFloat16), reason) << text;
+}
+
 TEST_P(UnitTest, BlockFusedHoldsTheLargestPossibleBlock) {
   const Real largest = 2 - 0x1p-10L;
   const Problem problem = {
@@ -168,22 +305,27 @@ TEST(UnitOracleTest, Int32IsExactAndWraps) {
   }
 }
 
-TEST_P(UnitTest, ReproducesEveryH100Capture) {
+// Gives the number of captures in the folder.
+int CheckCaptures(const std::string& folder, const std::string& unit) {
   int files = 0;
-  for (const auto& entry :
-       std::filesystem::directory_iterator("tests/ops/captures")) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.path().extension() != ".safetensors") continue;
     const auto read = [&](const char* name) {
       return ReadTensor(entry.path().string() + ":" + name).value();
     };
     const SharedTensor bias = read("bias");
     const Tensor got =
-        MatMul(read("a").ref, read("b").ref, {.bias = bias.ref, .unit = "h100"})
+        MatMul(read("a").ref, read("b").ref, {.bias = bias.ref, .unit = unit})
             .value();
     EXPECT_TRUE(SameBytes(got.bytes(), read("d").ref.bytes)) << entry.path();
     ++files;
   }
-  EXPECT_EQ(files, 27);
+  return files;
+}
+
+TEST_P(UnitTest, ReproducesEveryCapture) {
+  EXPECT_EQ(CheckCaptures("tests/ops/captures", "h100"), 27);
+  EXPECT_EQ(CheckCaptures("tests/ops/captures/zen5", "avx512-bf16"), 3);
 }
 
 TEST_P(UnitTest, RoundsFloat32ToTf32OrHf32First) {
@@ -194,7 +336,8 @@ TEST_P(UnitTest, RoundsFloat32ToTf32OrHf32First) {
     return RealsOf(MatMul(a.ref(), one.ref(), options)->ref());
   };
   EXPECT_EQ(run({.precision = "tf32"}), (Reals{1, 1 + 0x1p-9L, 1, INFINITY}));
-  EXPECT_EQ(run({.unit = "h100"}), (Reals{1, 1 + 0x1p-9L, 1, INFINITY}));
+  for (const char* preset : {"h100", "a100", "l40s", "b200-mma"})
+    EXPECT_EQ(run({.unit = preset}), (Reals{1, 1 + 0x1p-9L, 1, INFINITY}));
   EXPECT_EQ(run({.precision = "tf32", .precision_rounding = Rounding::kTrunc}),
             (Reals{1, 1 + 0x1p-10L, 1, INFINITY}));
   EXPECT_EQ(run({.precision = "hf32", .precision_rounding = Rounding::kRound}),
@@ -208,7 +351,7 @@ TEST_P(UnitTest, IgnoresThreadsAndTheCallersFloatMode) {
     return std::ldexp(static_cast<Real>(random.Between(-255, 255)), -133);
   });
   const Tensor b = AnyTensor(random, kBFloat16, {300, 140});
-  for (const char* unit : {"fp32", "exact", "h100"}) {
+  for (const char* unit : {"fp32", "exact", "h100", "avx512-bf16"}) {
     for (const Tensor* right : {&b, &tiny}) {
       const MatMulOptions options = {.unit = unit, .split_k = 2};
       const Tensor want = MatMul(a.ref(), right->ref(), options).value();
