@@ -127,7 +127,7 @@ void BoundMatMul::WarnOfIdleOptions(const Call& call) {
   const DataType type = call.inputs[kA]->type();
   const bool narrows =
       !options_.precision.empty() ||
-      (type == DataType::kFloat32 && IsOneOf(options_.unit, "h100"));
+      (type == DataType::kFloat32 && NamesPreset(options_.unit));
   if (!narrows)
     WarnIfStated(call.options, "precision_round", "there is no precision");
   const auto keeps_the_sums = [&](const Layout& output) {

@@ -143,9 +143,9 @@ absl::StatusOr<Convolution> Convolution::Make(const HeldTensor& x,
   const DataType type = x.ref.layout.type();
   if (Bits(type) == 4) return Invalid("a convolution takes no 4-bit inputs");
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(product.unit, type));
-  // Padding channels fill places in a fused block. To other units they are
-  // nothing.
-  if (unit.kind != Unit::kBlockFused) {
+  // Padding channels fill places in a fused block, a swapped pair or a span. To
+  // other units they are nothing.
+  if (unit.kind != Unit::kBlockFused && unit.Period() == 1) {
     geometry.channel_block =
         std::min(geometry.channel_block, geometry.group_channels());
   }

@@ -156,7 +156,7 @@ absl::Status SetPrecision(const MatMulOptions& options,
                           Contraction& contraction) {
   const DataType type = contraction.a.type();
   std::string_view precision = options.precision;
-  if (precision.empty() && type == kFloat32 && IsOneOf(options.unit, "h100"))
+  if (precision.empty() && type == kFloat32 && NamesPreset(options.unit))
     precision = "tf32";
   if (precision.empty()) return absl::OkStatus();
   constexpr std::string_view kNames[] = {"tf32", "hf32"};
@@ -200,6 +200,9 @@ absl::StatusOr<Contraction> ContractionOf(Factors a, Factors b,
   const DataType b_type = b.type();
   NPUREF_RETURN_IF_ERROR(CheckTypes(a_type, b_type, options.scales));
   NPUREF_ASSIGN_OR_RETURN(const Unit unit, ParseUnit(options.unit, a_type));
+  // A preset may have evidence for A's type, and none for B's.
+  if (IsFloat(b_type) && b_type != a_type)
+    NPUREF_RETURN_IF_ERROR(ParseUnit(options.unit, b_type).status());
   if (options.split_k < 1 || options.split_k > std::max<int64_t>(depth, 1)) {
     return Invalid("split_k is ", options.split_k,
                    "; it must be from 1 to K = ", depth);

@@ -31,8 +31,9 @@ Blocking Blocking::For(const Contraction& contraction, int64_t rows,
   // faster.
   if (rows <= 32 && !contraction.b.IsTransposed()) depth /= 4;
   const int64_t panel = GemmPanelWidth();
-  depth = EvenPart(contraction.depth(), depth,
-                   unit.kind == Unit::kBlockFused ? unit.block : 32);
+  depth = EvenPart(
+      contraction.depth(), depth,
+      unit.kind == Unit::kBlockFused || unit.span != 0 ? unit.Period() : 32);
   return {.rows = rows,
           .columns = columns,
           .block_depth = depth,
