@@ -37,7 +37,11 @@ Flags VerdictFlags() {
   return {{"--rule", "RULE",
            "residual, exact, ulp:N, close:RTOL,ATOL,SHARE, two-counts:L, "
            "msopst:T,SHARE, "
-           "metrics, bound, statistical or ratio:R"},
+           "metrics, bound, statistical or ratio:R; the vendor's cann-mixed, "
+           "cann-relative, cann-ratio:L0 to L2, ttk-close, ttk-mix, "
+           "ttk-relative, ttk-requant or ttk-quant"},
+          {"--identify", "",
+           "Also say which preset units give the device's very bits"},
           {"--metrics", "",
            "Also give the cosine similarity and the other usual metrics"},
           {"--junit", "FILE", "Also write the verdicts as JUnit XML"},
@@ -48,7 +52,8 @@ CompareOptions ReadVerdictOptions(Arguments& arguments) {
   arguments.Get("--rule", Rule::Parse);
   return {.rule = arguments.Text("--rule"),
           .metrics = arguments.Has("--metrics"),
-          .error_map = arguments.Has("--html")};
+          .error_map = arguments.Has("--html"),
+          .identify = arguments.Has("--identify")};
 }
 
 ReportFiles ReportFilesOf(const Arguments& arguments) {
@@ -155,6 +160,7 @@ absl::StatusOr<Report> Check(Arguments& arguments) {
   options.unit = arguments.Text("--unit");
   options.precision = arguments.Text("--precision");
   options.cast = ReadCastOptions(arguments);
+  options.rounding_is_stated = arguments.Has("--round");
   NPUREF_RETURN_IF_ERROR(arguments.status());
   if (arguments.HasAny(
           {{"--transpose-a"}, {"--transpose-b"}, {"--no-transpose"}})) {

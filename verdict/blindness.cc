@@ -59,7 +59,8 @@ std::optional<std::string> WarnIfRuleMissesDroppedProduct(
                                          " could not see one dropped product");
   if (rule.Share() * static_cast<double>(ElementCount(layout.shape())) >= 1)
     return blind + ": it lets some elements be wrong";
-  if (rule.kind == Rule::kRatio) return std::nullopt;
+  if (rule.kind == Rule::kRatio || rule.kind == Rule::kCannRatio)
+    return std::nullopt;
   const TermReader reader(derivation);
   int trials = 0;
   int missed = 0;
@@ -167,6 +168,7 @@ absl::StatusOr<Tensor> Spoilt(const TensorRef& golden, bool negated,
 absl::StatusOr<std::string_view> GrossFaultThatPasses(Expectation expectation,
                                                       ThreadPool* pool) {
   expectation.residual = nullptr;
+  expectation.identify = false;
   for (const bool negated : {false, true}) {
     // An integer may be its own negation, once it has wrapped.
     if (negated && !IsFloat(expectation.golden.layout.type())) break;
@@ -206,9 +208,10 @@ absl::StatusOr<std::string> WhyBlind(const Expectation& expectation,
 
 }  // namespace
 
-absl::Status AssessSight(const Expectation& expectation, Findings& findings,
+absl::Status AssessSight(Expectation expectation, Findings& findings,
                          ThreadPool* pool) {
   const DefaultFloatMode float_mode;
+  NPUREF_ASSIGN_OR_RETURN(expectation.rule, RuleInForce(expectation));
   Comparison& result = findings.comparison;
   if (result.elements == 0) return absl::OkStatus();
   const Derivation* derivation = expectation.derivation;

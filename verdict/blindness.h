@@ -15,7 +15,7 @@ namespace npuref {
 // Warns if the rule could not see a lost product. For a pass, it also fills in
 // the sensitivity, and warns if the rule would pass zeros or the negated golden
 // as well. Under a default rule, that makes the pass blind.
-absl::Status AssessSight(const Expectation& expectation, Findings& findings,
+absl::Status AssessSight(Expectation expectation, Findings& findings,
                          ThreadPool* pool);
 
 // Fails, and says what to do instead, if all passed but one of them blindly.

@@ -89,6 +89,9 @@ struct Comparison {
   // negated golden. The last warning says why. It is returned only beside a
   // failure, and is otherwise an error.
   bool blind = false;
+  // If CompareOptions::identify asked, and they could be tried: the named units
+  // that give every bit of the device's tensor.
+  std::optional<std::vector<std::string>> units;
 };
 
 }  // namespace npuref

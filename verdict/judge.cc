@@ -6,12 +6,15 @@
 #include <cstddef>
 #include <cstring>
 #include <deque>
+#include <iterator>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/float_mode.h"
 #include "npuref/base/job.h"
@@ -22,8 +25,10 @@
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/verdict/element.h"
+#include "npuref/verdict/identify.h"
 #include "npuref/verdict/metrics.h"
 #include "npuref/verdict/reference.h"
+#include "npuref/verdict/vendor_rules.h"
 
 namespace npuref {
 namespace {
@@ -105,7 +110,11 @@ class Judging {
 
   absl::Status Run() {
     sides_ = {findings_.want->ref.stored(), findings_.got->ref.stored()};
-    if (rule_.NeedsComputation()) NPUREF_RETURN_IF_ERROR(Derive());
+    if (rule_.IsVendors()) {
+      NPUREF_RETURN_IF_ERROR(TallyForVendor());
+    } else if (rule_.NeedsComputation()) {
+      NPUREF_RETURN_IF_ERROR(Derive());
+    }
     findings_.failed.resize(result_.elements);
     ForEachDifference(sides_, false,
                       [&](int64_t index, const Chunk& chunk, int64_t i) {
@@ -119,6 +128,7 @@ class Judging {
     result_.passed = !vetoed_ && result_.special_mismatches == 0 &&
                      static_cast<double>(outside) <= allowed;
     if (residual_ != nullptr) ReportResidual();
+    if (tally_) ReportVendor();
     return absl::OkStatus();
   }
 
@@ -153,6 +163,54 @@ class Judging {
     NPUREF_RETURN_IF_ERROR(side.status());
     sides_.push_back(parts_.emplace_back(*std::move(side)).ref().stored());
     return absl::OkStatus();
+  }
+
+  // CANN's standards want a golden of higher precision than the output.
+  absl::Status TallyForVendor() {
+    const Derivation* derivation = expectation_.derivation;
+    if (rule_.MeasuresTrueError() && derivation != nullptr &&
+        derivation->SumsFloats()) {
+      NPUREF_RETURN_IF_ERROR(
+          AddSide(FullPrecisionResult(*derivation->products, pool_)));
+    } else if (rule_.MeasuresTrueError() &&
+               expectation_.uncast_golden != nullptr) {
+      NPUREF_RETURN_IF_ERROR(AddSide(
+          ToPlain(*expectation_.uncast_golden, DataType::kFloat64, pool_)));
+    }
+    if (rule_.kind == Rule::kCannRatio) {
+      NPUREF_ASSIGN_OR_RETURN(
+          const Contraction reference,
+          npuref::Within("the rule's reference",
+                         ByNamedUnit(*derivation->products, rule_.reference)));
+      NPUREF_RETURN_IF_ERROR(AddSide(ResultOf(reference, pool_)));
+    }
+    tally_.emplace(rule_, type_);
+    ForEachDifference(sides_, true,
+                      [&](int64_t, const Chunk& chunk, int64_t i) {
+                        tally_->Add(ForVendor(chunk, i));
+                      });
+    return absl::OkStatus();
+  }
+
+  VendorElement ForVendor(const Chunk& chunk, int64_t i) const {
+    return {.actual = chunk[1][i],
+            .golden = chunk[sides_.size() > 2 ? 2 : 0][i],
+            .reference = sides_.size() > 3 ? chunk[3][i] : 0};
+  }
+
+  void ReportVendor() {
+    result_.metrics = tally_->Figures();
+    const std::vector<std::string> faults = tally_->Faults();
+    result_.passed = faults.empty();
+    if (result_.passed) return;
+    // With mismatches, the diagnosis says where they lie.
+    (result_.mismatches == 0 ? result_.pattern
+                             : result_.warnings.emplace_back()) =
+        absl::StrJoin(faults, "; ");
+    if (result_.differences == 0)
+      result_.warnings.emplace_back(
+          "the golden itself fails this rule, which measures against a more "
+          "precise result");
   }
 
   // Adds what the tests of the whole residual found. A device that has the
@@ -204,6 +262,7 @@ class Judging {
   bool Within(int64_t index, const Chunk& chunk, int64_t i) {
     const double g = chunk[0][i];
     const double x = chunk[1][i];
+    if (tally_) return tally_->Accepts(ForVendor(chunk, i));
     switch (rule_.kind) {
       case Rule::kExact:
         return expectation_.either_zero && x == 0 && g == 0;
@@ -251,6 +310,8 @@ class Judging {
       // The limit of a sum may reach beyond the range of a type.
       ++overflowed_;
       return;
+    } else if (tally_ && tally_->Accepts(ForVendor(chunk, i))) {
+      return;
     } else {
       ++result_.special_mismatches;
     }
@@ -274,6 +335,8 @@ class Judging {
   // Null unless the rule is "residual", and the output may round.
   const ResidualFindings* residual_ = nullptr;
   int64_t overflowed_ = 0;
+  // For a vendor's rule.
+  std::optional<VendorTally> tally_;
   // The rule fails the tensor, however few the mismatches are.
   bool vetoed_ = false;
   double ratio_limit_ = 0;
@@ -297,7 +360,34 @@ absl::Status CheckRule(const Expectation& expectation) {
   return absl::OkStatus();
 }
 
+absl::Status Identify(const Derivation* derivation, Findings& findings,
+                      ThreadPool* pool) {
+  Comparison& result = findings.comparison;
+  const std::string obstacle = WhyUnitsCannotBeTried(derivation);
+  if (obstacle.empty()) {
+    NPUREF_ASSIGN_OR_RETURN(
+        result.units,
+        UnitsThatReproduce(*derivation->products, findings.got->ref, pool));
+  } else if (result.differences > 0) {
+    result.warnings.push_back("no unit was tried: " + obstacle);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::StatusOr<Rule> RuleInForce(const Expectation& expectation) {
+  const DataType type = expectation.golden.layout.type();
+  if (!expectation.rule.IsVendors() || Info(type).kind == TypeKind::kOpaque)
+    return expectation.rule;
+  const Derivation* derivation = expectation.derivation;
+  const bool may_round = derivation != nullptr && derivation->MayRound();
+  return WithFiguresFor({.type = type,
+                         .is_hf32 = type == DataType::kFloat32 && may_round &&
+                                    NarrowsOperands(*derivation->products),
+                         .is_quantised = may_round},
+                        expectation.rule);
+}
 
 Rule DefaultRule(const Derivation* derivation) {
   const bool is_open = derivation != nullptr && derivation->MayRound() &&
@@ -321,9 +411,10 @@ Mismatch Findings::Describe(const Layout& stored, int64_t index) const {
   return mismatch;
 }
 
-absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
+absl::StatusOr<Findings> Judge(Expectation expectation, Bytes actual,
                                bool with_metrics, ThreadPool* pool) {
   const DefaultFloatMode float_mode;
+  NPUREF_ASSIGN_OR_RETURN(expectation.rule, RuleInForce(expectation));
   const TensorRef& golden = expectation.golden;
   const TensorRef device = {golden.layout, actual};
   NPUREF_RETURN_IF_ERROR(golden.Check());
@@ -336,13 +427,18 @@ absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
   Comparison& result = findings.comparison;
   with_metrics |= expectation.rule.kind == Rule::kMetrics;
   NPUREF_RETURN_IF_ERROR(CheckRule(expectation));
-  if (!with_metrics && expectation.rule.kind != Rule::kRatio &&
+  const bool has_figures = with_metrics ||
+                           expectation.rule.kind == Rule::kRatio ||
+                           expectation.rule.IsVendors();
+  if (!has_figures && !expectation.identify &&
       AsText(golden.bytes) == AsText(actual))
     return findings;
 
   NPUREF_ASSIGN_OR_RETURN(findings.want, PlainView(golden, pool));
   NPUREF_ASSIGN_OR_RETURN(findings.got, PlainView(device, pool));
   NPUREF_RETURN_IF_ERROR(Judging(expectation, findings, pool).Run());
+  if (expectation.identify && result.elements > 0)
+    NPUREF_RETURN_IF_ERROR(Identify(expectation.derivation, findings, pool));
   if (ElementCount(golden.layout.storage_shape()) > result.elements) {
     const TensorView stored[] = {golden.stored(), device.stored()};
     ForEachDifference(stored, false, [&](int64_t, const Chunk&, int64_t) {

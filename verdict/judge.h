@@ -38,7 +38,15 @@ struct Expectation {
   const Derivation* derivation = nullptr;
   // What rule "residual" finds in the device's tensor, if it has run already.
   const ResidualFindings* residual = nullptr;
+  // Whether to look for the units that give the device's bits.
+  bool identify = false;
+  // The golden in its own type, if it was cast to the device's. CANN's rules
+  // measure errors against it.
+  const TensorRef* uncast_golden = nullptr;
 };
+
+// The expectation's rule, with the figures for its output if it is a vendor's.
+absl::StatusOr<Rule> RuleInForce(const Expectation& expectation);
 
 struct Findings {
   // One logical element, for a report.
@@ -55,8 +63,8 @@ struct Findings {
 };
 
 // `actual` is stored as the golden is. Equal bytes cost one pass and no memory,
-// unless metrics are asked for.
-absl::StatusOr<Findings> Judge(const Expectation& expectation, Bytes actual,
+// unless the rule or the caller asks for more than a verdict.
+absl::StatusOr<Findings> Judge(Expectation expectation, Bytes actual,
                                bool with_metrics, ThreadPool* pool);
 
 }  // namespace npuref

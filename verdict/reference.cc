@@ -19,6 +19,7 @@
 #include "npuref/ops/gemm/blockwise_values.h"
 #include "npuref/ops/gemm/epilogue.h"
 #include "npuref/ops/gemm/product.h"
+#include "npuref/ops/gemm/unit.h"
 #include "npuref/verdict/residual/error_model.h"
 #include "npuref/verdict/residual/output_ranges.h"
 #include "npuref/verdict/sum_error.h"
@@ -47,10 +48,11 @@ absl::StatusOr<Tensor> RowMajor(Tensor tensor, DataType type,
   return ToPlain(tensor.ref(), type, pool);
 }
 
-absl::StatusOr<Tensor> ResultOf(const Contraction& contraction,
-                                ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(Tensor result, RunProduct(contraction, pool));
-  return RowMajor(std::move(result), contraction.out_type, pool);
+void SetOperandBits(int fraction_bits, Contraction& contraction) {
+  contraction.arithmetic.a.fraction_bits = contraction.a.steps.fraction_bits =
+      fraction_bits;
+  contraction.arithmetic.b.fraction_bits = contraction.b.steps.fraction_bits =
+      fraction_bits;
 }
 
 // The sums alone, in the contraction's OutputLayout.
@@ -86,6 +88,31 @@ absl::StatusOr<Tensor> WeightSums(const Contraction& source, bool squared,
 }
 
 }  // namespace
+
+absl::StatusOr<Tensor> ResultOf(const Contraction& contraction,
+                                ThreadPool* pool) {
+  NPUREF_ASSIGN_OR_RETURN(Tensor result, RunProduct(contraction, pool));
+  return RowMajor(std::move(result), contraction.out_type, pool);
+}
+
+absl::StatusOr<Contraction> ByNamedUnit(Contraction contraction,
+                                        std::string_view unit) {
+  const DataType type = contraction.a.type();
+  NPUREF_ASSIGN_OR_RETURN(contraction.arithmetic.unit, ParseUnit(unit, type));
+  if (IsFloat(contraction.b.type()))
+    NPUREF_RETURN_IF_ERROR(ParseUnit(unit, contraction.b.type()).status());
+  constexpr int kTf32FractionBits = 10;
+  if (type == kFloat32 && NamesPreset(unit) && !NarrowsOperands(contraction))
+    SetOperandBits(kTf32FractionBits, contraction);
+  return contraction;
+}
+
+absl::StatusOr<Tensor> FullPrecisionResult(const Contraction& contraction,
+                                           ThreadPool* pool) {
+  Contraction full = contraction;
+  if (NarrowsOperands(full)) SetOperandBits(OperandSteps().fraction_bits, full);
+  return ExactResult(full, pool);
+}
 
 absl::StatusOr<Tensor> ExactResult(const Contraction& contraction,
                                    ThreadPool* pool) {

@@ -5,6 +5,8 @@
 #ifndef NPUREF_VERDICT_REFERENCE_H_
 #define NPUREF_VERDICT_REFERENCE_H_
 
+#include <string_view>
+
 #include "absl/status/statusor.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/layout/tensor.h"
@@ -19,6 +21,24 @@ absl::StatusOr<Tensor> ExactResult(const Contraction& contraction,
 // The fp32 unit's result, with K in one piece.
 absl::StatusOr<Tensor> Fp32Result(const Contraction& contraction,
                                   ThreadPool* pool);
+
+// Whether float32 operands are rounded to tf32 or hf32 first.
+inline bool NarrowsOperands(const Contraction& contraction) {
+  return contraction.a.steps.fraction_bits != OperandSteps().fraction_bits;
+}
+
+// The exact unit's result from operands that were not narrowed to tf32 or hf32.
+absl::StatusOr<Tensor> FullPrecisionResult(const Contraction& contraction,
+                                           ThreadPool* pool);
+
+// The same sums by the unit of that text, as a case that names it has them.
+// Fails if the unit is not for the operands' types.
+absl::StatusOr<Contraction> ByNamedUnit(Contraction contraction,
+                                        std::string_view unit);
+
+// The contraction's own result.
+absl::StatusOr<Tensor> ResultOf(const Contraction& contraction,
+                                ThreadPool* pool);
 
 // The least and the greatest output that a correct device can give.
 struct OutputBounds {

@@ -9,20 +9,24 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/kernels/cast.h"
 #include "npuref/kernels/float_encoding.h"
+#include "npuref/verdict/vendor_rules.h"
 
 namespace npuref {
 namespace {
 
 struct RuleForm {
   std::string_view name;
-  std::array<std::string_view, 3> keys;
-  std::array<double, 3> defaults;
+  std::array<std::string_view, 5> keys;
+  std::array<double, 5> defaults;
 };
+
+constexpr double kByType = NAN;
 
 // In the order of the enumeration.
 constexpr RuleForm kRuleForms[] = {
@@ -35,7 +39,40 @@ constexpr RuleForm kRuleForms[] = {
     {"bound"},
     {"statistical"},
     {"ratio", {"limit"}, {4}},
-    {"residual"}};
+    {"residual"},
+    {"cann-mixed",
+     {"rtol", "atol", "share", "cap"},
+     {kByType, kByType, 0.01, kByType}},
+    {"cann-relative", {"threshold"}, {kByType}},
+    {"cann-ratio",
+     {"mare", "mere", "rmse", "small", "error"},
+     {10, 2, 2, kByType, kByType}},
+    {"ttk-close", {"rtol", "atol", "share"}, {kByType, 1e-8, kByType}},
+    {"ttk-mix",
+     {"rtol", "atol", "share", "cap"},
+     {kByType, kByType, 0.01, kByType}},
+    {"ttk-relative", {"threshold"}, {kByType}},
+    {"ttk-requant", {"limit", "share"}, {1, 0.001}},
+    {"ttk-quant", {"limit"}, {1}}};
+
+// Takes the level from the front of what follows "cann-ratio:", and the
+// reference from its end, since a unit's text has commas of its own.
+absl::Status TakeLevelAndReference(std::string_view& items, Rule& rule) {
+  constexpr std::string_view kLevels[] = {"L0", "L1", "L2"};
+  constexpr double kRatios[][3] = {{10, 2, 2}, {5, 1.5, 1.5}, {2, 1.2, 1.2}};
+  const std::pair<std::string_view, std::string_view> around =
+      absl::StrSplit(items, absl::MaxSplits("reference=", 1));
+  if (around.first != items)
+    rule.reference = absl::StripAsciiWhitespace(around.second);
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(around.first, absl::MaxSplits(',', 1));
+  NPUREF_ASSIGN_OR_RETURN(
+      rule.level,
+      FindName("level", absl::StripAsciiWhitespace(parts.first), kLevels));
+  std::ranges::copy(kRatios[rule.level], rule.numbers.begin());
+  items = parts.second;
+  return absl::OkStatus();
+}
 
 // A finite value's place among those of its type, counted from zero.
 int64_t Ordinal(DataType type, double value) {
@@ -70,9 +107,13 @@ absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
                         names));
   const RuleForm& form = kRuleForms[kind];
   Rule rule = {kind, form.defaults};
+  std::string_view items = parts.second;
+  if (kind == kCannRatio)
+    NPUREF_RETURN_IF_ERROR(
+        Within("rule " + Quoted(text), TakeLevelAndReference(items, rule)));
   size_t place = 0;
   for (std::string_view item :
-       absl::StrSplit(parts.second, ',', absl::SkipWhitespace())) {
+       absl::StrSplit(items, ',', absl::SkipWhitespace())) {
     if (const size_t equals = item.find('=');
         equals != std::string_view::npos) {
       place =
@@ -82,8 +123,9 @@ absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
       item.remove_prefix(equals + 1);
     }
     if (place >= form.keys.size() || form.keys[place].empty())
-      return Invalid("rule ", Quoted(text), " is not of the form ",
-                     Rule{kind, form.defaults}.ToString());
+      return Invalid(
+          "rule ", Quoted(text), " is not of the form ",
+          Rule{kind, form.defaults}.ToString(/*with_open_figures=*/true));
     const bool is_share =
         form.keys[place] == "share" || kind == kMsopst || kind == kTwoCounts;
     double& number = rule.numbers[place];
@@ -96,12 +138,20 @@ absl::StatusOr<Rule> Rule::Parse(std::string_view text) {
   return rule;
 }
 
-std::string Rule::ToString() const {
+std::string Rule::ToString(bool with_open_figures) const {
   const RuleForm& form = kRuleForms[kind];
-  std::string text(form.name);
-  for (size_t i = 0; i < form.keys.size() && !form.keys[i].empty(); ++i)
-    absl::StrAppend(&text, i == 0 ? ":" : ",", form.keys[i], "=", numbers[i]);
-  return text;
+  std::vector<std::string> items;
+  if (kind == kCannRatio) items.push_back(absl::StrCat("L", level));
+  for (size_t i = 0; i < form.keys.size() && !form.keys[i].empty(); ++i) {
+    if (!std::isnan(numbers[i])) {
+      items.push_back(absl::StrCat(form.keys[i], "=", numbers[i]));
+    } else if (with_open_figures) {
+      items.push_back(absl::StrCat(form.keys[i], "=NUMBER"));
+    }
+  }
+  if (kind == kCannRatio) items.push_back("reference=" + reference);
+  return absl::StrCat(form.name, items.empty() ? "" : ":",
+                      absl::StrJoin(items, ","));
 }
 
 float Rule::MsopstError(double actual, double golden) const {
@@ -115,6 +165,7 @@ float Rule::MsopstError(double actual, double golden) const {
 }
 
 bool Rule::Accepts(DataType type, double actual, double golden) const {
+  if (IsVendors()) return IsWithinVendorsLimit(*this, type, actual, golden);
   const double distance = std::fabs(actual - golden);
   switch (kind) {
     case kUlp:
@@ -138,10 +189,14 @@ bool Rule::Accepts(DataType type, double actual, double golden) const {
 double Rule::Share() const {
   switch (kind) {
     case kClose:
+    case kCannMixed:
+    case kTtkClose:
+    case kTtkMix:
       return numbers[2];
     case kTwoCounts:
       return numbers[0];
     case kMsopst:
+    case kTtkRequant:
       return numbers[1];
     default:
       return kind == kMetrics ? 1 : 0;

@@ -24,15 +24,33 @@ struct Rule {
     kBound,
     kStatistical,
     kRatio,
-    kResidual
+    kResidual,
+    // The vendor's rules: see vendor_rules.h.
+    kCannMixed,
+    kCannRelative,
+    kCannRatio,
+    kTtkClose,
+    kTtkMix,
+    kTtkRelative,
+    kTtkRequant,
+    kTtkQuant
   };
 
   // Takes a name, and after a colon its numbers in order or by name:
   // "close:1e-3,1e-3" or "close:atol=1e-5".
   static absl::StatusOr<Rule> Parse(std::string_view text);
-  std::string ToString() const;
+  // Parse takes it back, unless it shows the figures that are still open.
+  std::string ToString(bool with_open_figures = false) const;
 
-  bool NeedsComputation() const { return kind >= kBound; }
+  bool NeedsComputation() const {
+    return (kind >= kBound && kind <= kResidual) || kind == kCannRatio;
+  }
+  bool IsVendors() const { return kind >= kCannMixed; }
+  // Whether it holds the device against the true result and not the golden, so
+  // that even the golden's own bytes may fail.
+  bool MeasuresTrueError() const {
+    return kind == kRatio || (kind >= kCannMixed && kind <= kCannRatio);
+  }
 
   // For the rules that look at one pair of finite values at a time: whether it
   // is within the rule's limit.
@@ -43,7 +61,12 @@ struct Rule {
   double Share() const;
 
   Kind kind = kExact;
-  std::array<double, 3> numbers = {};
+  // In the order of the rule's keys. NaN stands for a vendor's figure that the
+  // output's type decides, until WithFiguresFor fills it in.
+  std::array<double, 5> numbers = {};
+  // For kCannRatio: the level from 0 to 2, and the unit of the reference.
+  int level = 0;
+  std::string reference = "fp32";
 };
 
 }  // namespace npuref

@@ -11,6 +11,18 @@ npuref_test(
 )
 
 npuref_test(
+    name = "vendor_test",
+    srcs = [
+        "identify_test.cc",
+        "vendor_rules_test.cc",
+    ],
+    deps = [
+        "//golden",
+        "//tests/support",
+    ],
+)
+
+npuref_test(
     name = "residual_test",
     srcs = [
         "residual_test.cc",
