@@ -28,6 +28,8 @@ struct CompareOptions {
   bool error_map = false;
   // For Compare: how the golden was made, if that is known.
   std::optional<Computation> computation;
+  // Fills in Comparison::units, for a product of floats.
+  bool identify = false;
 };
 
 // `actual` is stored as `golden` is, which must not be a window. Another size

@@ -35,7 +35,8 @@ absl::StatusOr<Expectation> ExpectationOf(const TensorRef& golden,
   Expectation expectation = {.golden = golden,
                              .rule = DefaultRuleOf(derivation),
                              .rule_is_default = options.rule.empty(),
-                             .derivation = derivation};
+                             .derivation = derivation,
+                             .identify = options.identify};
   if (!options.rule.empty()) {
     NPUREF_ASSIGN_OR_RETURN(expectation.rule, Rule::Parse(options.rule));
   }
@@ -114,15 +115,17 @@ absl::StatusOr<Comparison> UnlessBlind(absl::StatusOr<Comparison> result) {
 absl::StatusOr<Comparison> CompareOneOfMany(const TensorRef& golden,
                                             Bytes actual,
                                             const CompareOptions& options,
-                                            ThreadPool* pool) {
+                                            ThreadPool* pool,
+                                            const TensorRef* uncast_golden) {
   std::optional<Derivation> derivation;
   if (options.computation) {
     NPUREF_ASSIGN_OR_RETURN(
         derivation, DerivationOf(*options.computation, WholeOf(golden.layout)));
   }
   NPUREF_ASSIGN_OR_RETURN(
-      const Expectation expectation,
+      Expectation expectation,
       ExpectationOf(golden, derivation ? &*derivation : nullptr, options));
+  expectation.uncast_golden = uncast_golden;
   return JudgeAndDiagnose(expectation, actual, {}, options.metrics,
                           options.error_map, pool);
 }

@@ -17,11 +17,11 @@
 namespace npuref {
 
 // Compare, for callers that judge several tensors: a blind pass is returned as
-// it is, for RefuseBlindPass to see together with the others.
-absl::StatusOr<Comparison> CompareOneOfMany(const TensorRef& golden,
-                                            Bytes actual,
-                                            const CompareOptions& options,
-                                            ThreadPool* pool);
+// it is, for RefuseBlindPass to see together with the others. `uncast_golden`
+// is what `golden` was cast from, if it was.
+absl::StatusOr<Comparison> CompareOneOfMany(
+    const TensorRef& golden, Bytes actual, const CompareOptions& options,
+    ThreadPool* pool, const TensorRef* uncast_golden = nullptr);
 
 // Judges a device's first output by the inputs alone. The problem was bound to
 // give the type of `actual`.

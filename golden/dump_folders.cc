@@ -66,7 +66,8 @@ absl::StatusOr<Comparison> CompareConverted(const TensorRef& golden,
     NPUREF_RETURN_IF_ERROR(CheckCastIsExact(golden, stored.ref(), pool));
   NPUREF_ASSIGN_OR_RETURN(
       Comparison result,
-      CompareOneOfMany(stored.ref(), actual.bytes, options, pool));
+      CompareOneOfMany(stored.ref(), actual.bytes, options, pool,
+                       want.type() != got.type() ? &golden : nullptr));
   if (want.type() != got.type())
     result.warnings.insert(
         result.warnings.begin(),

@@ -198,8 +198,9 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
                           equal ? manifest_.Map(file) : manifest_.Load(file));
   const TensorRef golden = {.layout = file.layout,
                             .bytes = equal ? actual : stored.ref.bytes};
-  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule(file));
-  const bool passes_anyway = equal && !(stated && stated->kind == Rule::kRatio);
+  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule());
+  const bool passes_anyway =
+      equal && !options_.identify && !(stated && stated->MeasuresTrueError());
   NPUREF_ASSIGN_OR_RETURN(
       const std::optional<Derivation> derivation,
       Derive(file, golden,
@@ -211,7 +212,8 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
       // A partial sum is only a help in finding a fault.
       .rule_is_default = !stated && file.name.role == Role::kOutput,
       .either_zero = HasExactSums(),
-      .derivation = known};
+      .derivation = known,
+      .identify = options_.identify};
   // Inputs that the folder lacks are not made again for equal bytes.
   if (passes_anyway && !bound_ && expectation.rule.NeedsComputation())
     expectation.rule = {};
