@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/table.h"
 #include "npuref/base/text.h"
@@ -32,6 +33,15 @@ std::string Divergence(std::span<const Comparison> results) {
       absl::StrContains(first->file, ":input.") ? ", in an input already" : "");
 }
 
+std::string UnitsText(const std::vector<std::string>& units) {
+  if (units.empty())
+    return "no preset gives these bits; `npuref probe` and `calibrate` search "
+           "further";
+  return absl::StrCat(absl::StrJoin(units, " or "), " gives every bit; name ",
+                      units.size() == 1 ? "it" : "one",
+                      " as the unit to make this test exact");
+}
+
 std::string Details(const Comparison& result) {
   Rows notes;
   if (!result.pattern.empty())
@@ -42,6 +52,8 @@ std::string Details(const Comparison& result) {
   // That of an exact comparison goes without saying.
   if (!result.sensitivity.empty() && result.rule != "exact")
     notes.push_back({"    ", "sight:", result.sensitivity});
+  if (result.units)
+    notes.push_back({"    ", "unit:", UnitsText(*result.units)});
   for (const std::string& warning : result.warnings)
     notes.push_back({"    ", "warning:", warning});
   Rows metrics;
@@ -87,6 +99,7 @@ Json JsonOf(const Comparison& result) {
   if (!result.pattern.empty()) json["pattern"] = result.pattern;
   if (!result.sensitivity.empty()) json["sensitivity"] = result.sensitivity;
   if (result.blind) json["blind"] = true;
+  if (result.units) json["units"] = *result.units;
   for (const auto& [name, value] : result.metrics)
     json["metrics"][name] = value;
   json.update({{"warnings", result.warnings}, {"first", std::move(first)}});
