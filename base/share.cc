@@ -15,10 +15,13 @@ absl::StatusOr<Share> Share::Parse(std::string_view text) {
     NPUREF_ASSIGN_OR_RETURN(const int64_t rank, ParseInteger(text));
     return OfRank(rank);
   }
-  // mpirun inside a Slurm job sets both, so Slurm's come last.
+  // Those of mpirun, torchrun, msrun and srun. Any other launcher may run
+  // inside a Slurm job, which sets its own too, so Slurm's come last.
   constexpr std::pair<const char*, const char*> kVariables[] = {
       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
       {"PMI_RANK", "PMI_SIZE"},
+      {"RANK", "WORLD_SIZE"},
+      {"RANK_ID", "RANK_SIZE"},
       {"SLURM_PROCID", "SLURM_NTASKS"}};
   for (const auto& [index_name, count_name] : kVariables) {
     const char* index = std::getenv(index_name);
@@ -33,8 +36,9 @@ absl::StatusOr<Share> Share::Parse(std::string_view text) {
                    ", which is no place among processes");
   }
   return Invalid(
-      "auto needs mpirun or srun: none of OMPI_COMM_WORLD_RANK, PMI_RANK and "
-      "SLURM_PROCID is set");
+      "auto needs mpirun or srun, or else torchrun or msrun: none of "
+      "OMPI_COMM_WORLD_RANK, PMI_RANK, RANK, RANK_ID and SLURM_PROCID is set "
+      "with its count");
 }
 
 absl::StatusOr<Share::Range> Share::Of(int64_t ranks) const {

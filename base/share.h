@@ -20,7 +20,8 @@ struct Share {
     int64_t end = 0;
   };
 
-  // Takes a rank, or "auto" for this process's part under mpirun or srun.
+  // Takes a rank, or "auto" for this process's part under mpirun, torchrun,
+  // msrun or srun.
   static absl::StatusOr<Share> Parse(std::string_view text);
   static Share OfRank(int64_t rank) { return {rank, 0}; }
 

@@ -22,6 +22,7 @@
 #include "npuref/layout/plan.h"
 #include "npuref/layout/storage.h"
 #include "npuref/param/strategy_checkpoint.h"
+#include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/sources.h"
 #include "npuref/serialization/json/json.h"
@@ -69,6 +70,7 @@ absl::StatusOr<Report> Rewrite(const TensorFile& file, const std::string& name,
                       {},
                       tensor_notes.info};
     NPUREF_RETURN_IF_ERROR(writer.Add(array.view, tensor_notes));
+    WarnIfUnloadable(out.file, info.type, arguments.warnings);
   }
   NPUREF_RETURN_IF_ERROR(writer.Commit());
   return Report({{"tensors", arrays.size()}}, "");
@@ -168,6 +170,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   NPUREF_RETURN_IF_ERROR(plan.Run(src.ref.bytes, out.bytes(), arguments.pool));
   NPUREF_RETURN_IF_ERROR(WriteTensor(arguments.Text("OUT"), {dst, out.bytes()},
                                      name.empty() ? "tensor" : name));
+  WarnIfUnloadable(arguments.Text("OUT"), dst.type(), arguments.warnings);
   Json json = {{"from", ToJson(src.ref.layout)}, {"to", ToJson(dst)}};
   if (!arguments.Has("--explain")) return Report(json, "");
   json["plan"] = plan.Explain();

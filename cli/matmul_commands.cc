@@ -21,6 +21,7 @@
 #include "npuref/golden/calibration/calibrate.h"
 #include "npuref/golden/calibration/probe.h"
 #include "npuref/ops/gemm/unit_presets.h"
+#include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {
@@ -123,7 +124,9 @@ absl::StatusOr<Report> Multiply(Arguments& arguments) {
   NPUREF_ASSIGN_OR_RETURN(
       const std::vector<Tensor> outputs,
       Within(place, call.problem->Run(call.inputs, arguments.pool)));
-  arguments.warnings = call.warnings;
+  arguments.warnings = call.problem->warnings();
+  WarnIfUnloadable(arguments.Text("OUT"), outputs[0].layout().type(),
+                   arguments.warnings);
   NPUREF_RETURN_IF_ERROR(
       WriteTensor(arguments.Text("OUT"), outputs[0].ref(), "y"));
   return Report(ToJson(outputs[0].layout()), "");

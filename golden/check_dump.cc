@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,7 @@
 #include "npuref/catalog/named_call.h"
 #include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/dumps/dump_name.h"
+#include "npuref/golden/dumps/launch.h"
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
@@ -49,10 +51,12 @@ bool IsCopy(const Operator& op) { return IsOneOf(op.name, "TransData Cast"); }
 
 // A copy's tensors may lack their logical shapes. The other side has it or, in
 // one format, the stored shape serves.
-absl::StatusOr<std::vector<Layout>> CopyLayouts(const TensorFile& file) {
+absl::StatusOr<std::vector<Layout>> CopyLayouts(const Launch& launch) {
+  const TensorFile* files[] = {&launch.inputs, &launch.outputs};
   std::vector<ArrayInfo> infos;
   std::vector<TensorNotes> notes;
   for (const char* name : {"input.0", "output.0"}) {
+    const TensorFile& file = *files[infos.size()];
     NPUREF_ASSIGN_OR_RETURN(const size_t index, file.Find(name));
     infos.push_back(file.arrays()[index]);
     NPUREF_ASSIGN_OR_RETURN(notes.emplace_back(), file.NotesOf(name));
@@ -80,7 +84,7 @@ absl::StatusOr<std::vector<Layout>> CopyLayouts(const TensorFile& file) {
   for (const int side : {0, 1}) {
     NPUREF_ASSIGN_OR_RETURN(
         Layout layout,
-        Within(file.path() + ": " + infos[side].name,
+        Within(files[side]->path() + ": " + infos[side].name,
                notes[side].LayoutOf(infos[side].type, infos[side].shape)));
     layouts.push_back(std::move(layout));
   }
@@ -93,11 +97,11 @@ struct DumpedCall {
   TensorRef output;
 };
 
-absl::StatusOr<DumpedCall> ReadDump(const TensorFile& file,
-                                    const Operator& op) {
+absl::StatusOr<DumpedCall> ReadDump(const Launch& launch, const Operator& op) {
+  const TensorFile& file = launch.inputs;
   std::vector<Layout> copied;
   if (IsCopy(op)) {
-    NPUREF_ASSIGN_OR_RETURN(copied, CopyLayouts(file));
+    NPUREF_ASSIGN_OR_RETURN(copied, CopyLayouts(launch));
   }
   std::vector<TensorRef> inputs;
   for (const ArrayInfo& info : file.arrays()) {
@@ -112,9 +116,10 @@ absl::StatusOr<DumpedCall> ReadDump(const TensorFile& file,
     inputs.push_back(
         {.layout = std::move(layout), .bytes = array.view.bytes()});
   }
-  NPUREF_ASSIGN_OR_RETURN(const Array actual, file.Read("output.0"));
-  NPUREF_ASSIGN_OR_RETURN(Layout out,
-                          IsCopy(op) ? copied[1] : LayoutOf(file, "output.0"));
+  NPUREF_ASSIGN_OR_RETURN(const Array actual, launch.outputs.Read("output.0"));
+  NPUREF_ASSIGN_OR_RETURN(
+      Layout out,
+      IsCopy(op) ? copied[1] : LayoutOf(launch.outputs, "output.0"));
   return DumpedCall{
       .inputs = std::move(inputs),
       .output = {.layout = std::move(out), .bytes = actual.view.bytes()}};
@@ -124,8 +129,7 @@ absl::StatusOr<DumpedCall> ReadDump(const TensorFile& file,
 absl::StatusOr<Comparison> JudgeDump(const Operator& op,
                                      const std::string& name,
                                      const DumpedCall& dump,
-                                     const CheckOptions& options,
-                                     ThreadPool* pool) {
+                                     CheckOptions options, ThreadPool* pool) {
   const size_t count = dump.inputs.size();
   if (count < op.RequiredInputs() || count > op.PositionalInputs())
     return Invalid("a ", name, " does not take ", count, " inputs");
@@ -136,6 +140,12 @@ absl::StatusOr<Comparison> JudgeDump(const Operator& op,
     named.emplace(op.inputs[port].name, dump.inputs[port]);
   }
   const Layout& out = dump.output.layout;
+  // The vendor's Cast truncates a float to an integer.
+  const bool rounds_by_default =
+      !options.rounding_is_stated && options.cast.rounding == Rounding::kRint;
+  if (IsCopy(op) && IsFloat(layouts[0].type()) && IsInteger(out.type()) &&
+      rounds_by_default)
+    options.cast.rounding = Rounding::kTrunc;
   Json stated = StatedOptions(op, options);
   std::string reading = absl::StrCat("rounding ", Name(options.cast.rounding));
   if (op.guess_options != nullptr) {
@@ -159,12 +169,10 @@ absl::StatusOr<Comparison> JudgeDump(const Operator& op,
 absl::StatusOr<Comparison> CheckDump(const std::string& path,
                                      const CheckOptions& options,
                                      ThreadPool* pool) {
-  NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
-  if (file.kind() != "dump")
-    return Invalid(path, ": it is ", file.kind(), ", not an operator's dump");
-  const DumpName dump_name = DumpName::Of(path);
-  if (options.op.empty()) NPUREF_RETURN_IF_ERROR(dump_name.CheckKnown(path));
-  const std::string name = options.op.empty() ? dump_name.type : options.op;
+  NPUREF_ASSIGN_OR_RETURN(const Launch launch, Launch::Open(path));
+  if (options.op.empty())
+    NPUREF_RETURN_IF_ERROR(DumpName::Of(path).CheckKnown(path));
+  const std::string name = options.op.empty() ? launch.type : options.op;
   const absl::StatusOr<const Operator*> op =
       FindOperator(name, [](const Operator& entry) {
         return entry.guess_options != nullptr || IsCopy(entry);
@@ -173,8 +181,16 @@ absl::StatusOr<Comparison> CheckDump(const std::string& path,
     return Invalid(path, ": ", op.status().message(),
                    "; if it is one of them, state --op");
   // The errors of a file name it themselves.
-  NPUREF_ASSIGN_OR_RETURN(const DumpedCall dump, ReadDump(file, **op));
-  return Within(path, JudgeDump(**op, name, dump, options, pool));
+  NPUREF_ASSIGN_OR_RETURN(const DumpedCall dump, ReadDump(launch, **op));
+  NPUREF_ASSIGN_OR_RETURN(
+      Comparison result,
+      Within(path, JudgeDump(**op, name, dump, options, pool)));
+  if (launch.inputs.path() != launch.outputs.path()) {
+    const std::filesystem::path other =
+        (launch.inputs.path() == path ? launch.outputs : launch.inputs).path();
+    absl::StrAppend(&result.op, ", with ", other.filename().string());
+  }
+  return result;
 }
 
 }  // namespace npuref

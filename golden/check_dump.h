@@ -31,6 +31,9 @@ struct CheckOptions : CompareOptions {
   std::string unit;
   std::string precision;
   CastOptions cast;
+  // A Cast from a float to an integer truncates, as the vendor's does, unless
+  // this is set or `cast` has another rounding than kRint.
+  bool rounding_is_stated = false;
 };
 
 // The comparison's `op` says which reading was checked.

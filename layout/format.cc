@@ -27,6 +27,12 @@ absl::Status CheckRange(const NumericOption& option, int64_t value) {
   return absl::OkStatus();
 }
 
+absl::Status HasNoKnownLayout(std::string_view name) {
+  return Invalid(
+      "the layout of format ", name,
+      " is not known, so a tensor in it can only be copied as it is stored");
+}
+
 }  // namespace
 
 struct Format::Definition {
@@ -64,13 +70,11 @@ const Format* Format::Find(std::string_view name) {
 }
 
 absl::StatusOr<Format> Format::FromNumber(int64_t number) {
-  const auto table = FormatTable();
-  const auto entry =
-      std::ranges::find(table, number & 0xFF, &FormatEntry::number);
-  if (number >> 28 != 0 || entry == table.end()) {
+  const std::string_view name = NameOfFormatNumber(number & 0xFF);
+  if (number >> 28 != 0 || name.empty())
     return Invalid("unknown format number ", number);
-  }
-  Format format = *Find(entry->name);
+  if (Find(name) == nullptr) return HasNoKnownLayout(name);
+  Format format = *Find(name);
   FormatOptions options;
   if (const int64_t groups = number >> 8 & 0xFFFF; groups != 0)
     options.groups = groups;
@@ -111,6 +115,9 @@ absl::StatusOr<Format> Format::Parse(std::string_view text) {
     return FromFormula(text);
   if (const std::string formula = FormulaOfTag(text); !formula.empty()) {
     return FromFormula(formula);
+  }
+  for (int other = 0; other <= 0xFF && !text.empty(); ++other) {
+    if (NameOfFormatNumber(other) == text) return HasNoKnownLayout(text);
   }
   return Invalid("unknown format ", Quoted(text),
                  "; `npuref formats` lists them");

@@ -42,6 +42,11 @@ struct FormatEntry {
 
 std::span<const FormatEntry> FormatTable();
 
+// The name that GraphEngine has for a format's number, or nothing. It also
+// knows some that the table has no entry for: NC, CN and NCL, which are other
+// names of ND, and blocked ones whose layout is not published.
+std::string_view NameOfFormatNumber(int64_t number);
+
 struct NumericOption {
   std::string_view name;
   std::optional<int64_t> FormatOptions::* value;

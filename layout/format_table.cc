@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "npuref/layout/format.h"
 
 namespace npuref {
@@ -9,7 +11,7 @@ using enum Family;
 // block-diagonal filter. In the recurrent ones I and HS are the input and
 // hidden sizes.
 constexpr FormatEntry kTable[] = {
-    {"ND", 2, kPlain, "..., C"},
+    {"ND", 2, kPlain, "..., C", "NC CN NCL"},
     {"NCHW", 0, kPlain, "N, C, H, W"},
     {"NHWC", 1, kPlain, "N, H, W, C"},
     {"HWCN", 16, kPlain, "H, W, C, N"},
@@ -47,9 +49,27 @@ constexpr FormatEntry kTable[] = {
     {"ND_RNN_BIAS", 43, kRecurrent, "..., C/HS C%HS/C0 C%HS%C0"},
 };
 
+constexpr std::pair<int, std::string_view> kOtherFormatNumbers[] = {
+    {34, "CN"},
+    {35, "NC"},
+    {39, "FRACTAL_Z_G"},
+    {47, "NCL"},
+    {48, "FRACTAL_Z_WINO"},
+    {49, "C1HWC0"}};
+
 }  // namespace
 
 std::span<const FormatEntry> FormatTable() { return kTable; }
+
+std::string_view NameOfFormatNumber(int64_t number) {
+  for (const FormatEntry& entry : kTable) {
+    if (entry.number == number && number >= 0) return entry.name;
+  }
+  for (const auto& [other, name] : kOtherFormatNumbers) {
+    if (other == number) return name;
+  }
+  return "";
+}
 
 std::string_view Name(Family family) {
   constexpr std::string_view kNames[] = {"plain",  "matrix",    "feature map",

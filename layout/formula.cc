@@ -137,12 +137,33 @@ class Parser {
   Formula formula_;
 };
 
-// The axis that a letter of a oneDNN tag stands for, or 0.
-char AxisOfTagLetter(char letter) {
-  const size_t index =
-      std::string_view("ncdhwoi").find(absl::ascii_tolower(letter));
-  return index == std::string_view::npos ? '\0' : "NCDHWNC"[index];
-}
+// How a oneDNN tag names the axes: `letters[i]` stands for `axes[i]`.
+struct TagAlphabet {
+  // Of a tag that starts with these letters, one for each axis.
+  static TagAlphabet Of(std::string_view outer) {
+    if (outer.find_first_of("aA") == std::string_view::npos)
+      return outer.size() < 4
+                 ? TagAlphabet()
+                 : TagAlphabet{.letters = "ncdhwoi", .axes = "NCDHWNC"};
+    // In a letter tag, a, b, ... are the logical axes. These are a formula's
+    // names for those of a shape of each rank.
+    constexpr std::string_view kAxesByRank[] = {"",    "",     "RC",
+                                                "CHW", "NCHW", "NCDHW"};
+    const std::string_view axes =
+        outer.size() < std::size(kAxesByRank) ? kAxesByRank[outer.size()] : "";
+    return {.letters = std::string_view("abcde").substr(0, axes.size()),
+            .axes = axes};
+  }
+
+  // 0 for another letter.
+  char AxisOf(char letter) const {
+    const size_t index = letters.find(absl::ascii_tolower(letter));
+    return index == std::string_view::npos ? '\0' : axes[index];
+  }
+
+  std::string_view letters;
+  std::string_view axes;
+};
 
 }  // namespace
 
@@ -162,22 +183,23 @@ bool Formula::Uses(char letter) const {
 
 std::string FormulaOfTag(std::string_view tag) {
   const std::string_view outer = TakeWhile(tag, absl::ascii_isalpha);
+  const TagAlphabet alphabet = TagAlphabet::Of(outer);
   // What is left of each axis after the blocks seen so far.
   std::map<char, std::string> left;
   for (const char letter : outer) {
-    const char axis = AxisOfTagLetter(letter);
+    const char axis = alphabet.AxisOf(letter);
     if (axis == 0 || !left.emplace(axis, std::string(1, axis)).second)
       return "";
   }
   std::vector<std::pair<char, std::string_view>> blocks;
   while (!tag.empty() && blocks.size() < kMaxRank) {
     const std::string_view size = TakeWhile(tag, absl::ascii_isdigit);
-    if (size.empty() || tag.empty() || !left.contains(AxisOfTagLetter(tag[0])))
+    if (size.empty() || tag.empty() || !left.contains(alphabet.AxisOf(tag[0])))
       return "";
-    blocks.emplace_back(AxisOfTagLetter(tag[0]), size);
+    blocks.emplace_back(alphabet.AxisOf(tag[0]), size);
     tag.remove_prefix(1);
   }
-  if (!tag.empty() || outer.size() < 4) return "";
+  if (!tag.empty()) return "";
   std::vector<std::string> axes(outer.size() + blocks.size());
   for (size_t i = blocks.size(); i-- > 0;) {
     const auto& [axis, size] = blocks[i];
@@ -185,7 +207,7 @@ std::string FormulaOfTag(std::string_view tag) {
     absl::StrAppend(&left[axis], "/", size);
   }
   for (size_t i = 0; i < outer.size(); ++i)
-    axes[i] = left[AxisOfTagLetter(outer[i])];
+    axes[i] = left[alphabet.AxisOf(outer[i])];
   return absl::StrJoin(axes, ", ");
 }
 

@@ -80,8 +80,8 @@ struct Formula {
   FixedVector<int, kMaxRank> axes;
 };
 
-// The formula for a oneDNN tag such as "nChw16c" or "OIhw4i16o4i", or an empty
-// string if `tag` is not one.
+// The formula for a oneDNN tag such as "nChw16c", "OIhw4i16o4i" or "aBcd16b",
+// or an empty string if `tag` is not one.
 std::string FormulaOfTag(std::string_view tag);
 
 }  // namespace npuref

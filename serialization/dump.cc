@@ -24,6 +24,8 @@
 #include "npuref/layout/format.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/storage.h"
+#include "npuref/serialization/dump_layouts.h"
+#include "npuref/serialization/dump_slices.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/mapped_file.h"
@@ -71,39 +73,8 @@ constexpr std::string_view kDumpTypes[] = {
     "float4_e1m2", "hifloat4"};
 
 std::string FormatName(int64_t number) {
-  const absl::StatusOr<Format> format =
-      Format::Parse(absl::StrCat(number & 0xFF));
-  return format.ok() ? std::string(format->name())
-                     : absl::StrCat(number & 0xFF);
-}
-
-// The plain formats that a tensor stored so may have come from, the likeliest
-// first.
-std::vector<std::string> Origins(const std::string& format, int rank) {
-  const absl::StatusOr<Format> parsed = Format::Parse(format);
-  if (!parsed.ok() || parsed->plain() || parsed->formula().matrix || rank < 4)
-    return {""};
-  if (rank == 4) return {"NCHW", "NHWC", "HWCN", "CHWN"};
-  return {"NCDHW", "NDHWC", "DHWCN", "DHWNC"};
-}
-
-// A dump has no C0, and for an input no origin format. Finds those that give
-// its stored shape.
-void FitStorage(const ArrayInfo& info, TensorNotes& notes) {
-  if (!notes.origin_shape || info.shape.empty()) return;
-  std::vector<std::string> origins =
-      Origins(notes.storage.format, notes.origin_shape->size());
-  if (!notes.storage.origin.empty())
-    origins.insert(origins.begin(), notes.storage.origin);
-  for (const std::string& origin : origins) {
-    const Storage storage = {notes.storage.format, origin,
-                             notes.storage.options};
-    if (const std::optional<Storage> fit =
-            FitC0(info.type, *notes.origin_shape, storage, info.shape)) {
-      notes.storage = *fit;
-      return;
-    }
-  }
+  const std::string_view name = NameOfFormatNumber(number & 0xFF);
+  return name.empty() ? absl::StrCat(number & 0xFF) : std::string(name);
 }
 
 TensorNotes NotesOf(const Side& side, const WireMessage& tensor,
@@ -122,7 +93,6 @@ TensorNotes NotesOf(const Side& side, const WireMessage& tensor,
   }
   if (side.list == kOutputs && tensor.Has(kOriginalOp))
     notes.storage.origin = FormatName(tensor.Child(kOriginalOp).Integer(4));
-  FitStorage(info, notes);
   return notes;
 }
 
@@ -133,8 +103,10 @@ absl::StatusOr<Bytes> TakeData(Bytes& rest, uint64_t size) {
   return std::exchange(rest, rest.subspan(size)).first(size);
 }
 
+// `stored` is its shape in this file.
 absl::Status ReadTensorOf(const Side& side, const WireMessage& tensor,
-                          ArrayInfo info, Bytes data, FileContents& contents,
+                          ArrayInfo info, const absl::StatusOr<Shape>& stored,
+                          Bytes data, FileContents& contents,
                           std::vector<TensorNotes>& notes) {
   const uint64_t type = tensor.Integer(kDumpType);
   if (type == 0) {
@@ -149,13 +121,16 @@ absl::Status ReadTensorOf(const Side& side, const WireMessage& tensor,
     return Invalid("its data type ", type, " (",
                    named ? kDumpTypes[type] : "unknown", ") is not supported");
   info.type = *parsed;
-  info.shape = tensor.Child(kDumpShape).List(1);
+  NPUREF_ASSIGN_OR_RETURN(info.shape, stored);
   NPUREF_RETURN_IF_ERROR(CheckShape(info.shape));
   // The tensor is the leading bytes.
   const size_t size = std::min<size_t>(
       ByteSize(info.type, ElementCount(info.shape)), data.size());
   NPUREF_RETURN_IF_ERROR(CheckByteSize(info, size));
   notes.push_back(NotesOf(side, tensor, info));
+  // The logical shape is that of the whole, and says nothing of a slice.
+  if (info.shape != tensor.Child(kDumpShape).List(1))
+    notes.back().origin_shape.reset();
   contents.Add(std::move(info), {data.first(size)});
   return absl::OkStatus();
 }
@@ -187,18 +162,24 @@ absl::Status ReadDump(const ArrayHints& /*hints*/, FileContents& contents) {
     return Invalid("it is an overflow record, a kind of dump that is not read");
   bool damaged = false;
   const WireMessage header(head, damaged);
+  ReadMetadata(header, contents.notes.metadata);
+  NPUREF_ASSIGN_OR_RETURN(
+      const ThreadSlices slices,
+      ThreadSlices::Of(contents.path, contents.notes.metadata));
   absl::Status status;
   std::vector<TensorNotes> notes;
   for (const Side& side : kSides) {
     int index = 0;
     header.ForEachMessage(side.list, [&](const WireMessage& tensor) {
-      const std::string name = absl::StrCat(side.name, ".", index++);
       if (!status.ok()) return;
+      const absl::StatusOr<Shape> stored =
+          slices.ShapeOf(side.name, index, tensor.Child(kDumpShape).List(1));
+      const std::string name = absl::StrCat(side.name, ".", index++);
       const absl::StatusOr<Bytes> data =
           TakeData(rest, tensor.Integer(side.size));
       status = data.ok() ? contents.FaultIn(
-                               name, ReadTensorOf(side, tensor, {name}, *data,
-                                                  contents, notes))
+                               name, ReadTensorOf(side, tensor, {name}, stored,
+                                                  *data, contents, notes))
                          : InTensor(name, data.status());
     });
   }
@@ -208,13 +189,13 @@ absl::Status ReadDump(const ArrayHints& /*hints*/, FileContents& contents) {
                            TakeData(rest, extra.Integer(3)).status()));
     });
   }
-  ReadMetadata(header, contents.notes.metadata);
   if (damaged)
     return Invalid("it starts as a dump does, but its header is damaged");
   NPUREF_RETURN_IF_ERROR(status);
   if (!rest.empty())
     return Invalid("the dump's sizes do not add up: ", rest.size(),
                    " bytes follow its last part");
+  FitDumpedLayouts(contents.arrays, notes);
   contents.tensor_notes = [notes = std::move(notes)](size_t index) {
     return notes[index];
   };

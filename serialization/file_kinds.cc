@@ -1,5 +1,6 @@
 #include "npuref/serialization/file_kinds.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "npuref/base/status.h"
+#include "npuref/base/text.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json_parser.h"
 
@@ -54,6 +56,19 @@ const FileKind* KindOfExtension(std::string_view path) {
 absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path) {
   if (const FileKind* kind = KindOfExtension(path)) return kind;
   return Invalid(path, ": an output must end in one of ", Extensions());
+}
+
+void WarnIfUnloadable(std::string_view path, DataType type,
+                      Warnings& warnings) {
+  // MindSpore 2.10 writes these names too, but its loader's table lacks them.
+  if (KindOfExtension(ArrayPath::OfOutput(path).file) != &kCkptKind ||
+      !IsOneOf(Name(type),
+               "complex64 complex128 float8_e4m3fn float8_e5m2 hifloat8"))
+    return;
+  std::string warning = absl::StrCat("MindSpore cannot load ", Name(type),
+                                     " from a .ckpt, although npuref can");
+  if (std::ranges::count(warnings, warning) == 0)
+    warnings.push_back(std::move(warning));
 }
 
 bool SeemsStrategy(const std::string& path, Bytes file) {
@@ -115,10 +130,11 @@ absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
 }
 
 absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
-    const std::string& path, bool ignores_crc) {
-  return Fill(std::make_shared<FileContents>(
-                  FileContents{.path = path, .ignores_crc = ignores_crc}),
-              {}, &kSafetensorsKind);
+    const ArrayPath& path, bool ignores_crc) {
+  return Fill(
+      std::make_shared<FileContents>(FileContents{
+          .path = path.file, .wanted = path.name, .ignores_crc = ignores_crc}),
+      {}, &kSafetensorsKind);
 }
 
 }  // namespace npuref

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "npuref/base/progress.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/tensor_file.h"
@@ -21,6 +22,10 @@ bool IsUnifiedIndex(const std::string& path);
 const FileKind* KindOfExtension(std::string_view path);
 // Fails for that instead, listing the extensions.
 absl::StatusOr<const FileKind*> KindOfOutput(const std::string& path);
+
+// Adds a warning if the program that owns this kind of file will not load a
+// tensor of that type from it. `path` is "FILE" or "FILE:NAME".
+void WarnIfUnloadable(std::string_view path, DataType type, Warnings& warnings);
 
 // By the content, unless the name ends in .bin. Fails with what the file seems
 // to be.
@@ -36,7 +41,7 @@ absl::StatusOr<std::shared_ptr<const FileContents>> ReadContents(
     const ArrayPath& path, const ArrayHints& hints);
 // The same for a .safetensors file that an index names.
 absl::StatusOr<std::shared_ptr<const FileContents>> ReadPart(
-    const std::string& path, bool ignores_crc);
+    const ArrayPath& path, bool ignores_crc);
 
 }  // namespace npuref
 

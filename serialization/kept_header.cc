@@ -14,6 +14,7 @@ namespace {
 absl::StatusOr<std::string> Rewritten(std::string_view text) {
   NPUREF_ASSIGN_OR_RETURN(SafetensorsHeader header,
                           SafetensorsHeader::Parse(text));
+  if (!header.unknown_types.empty()) return Invalid("it has an unknown type");
   header.SortByData();
   return header.Text();
 }

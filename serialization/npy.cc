@@ -52,6 +52,7 @@ absl::StatusOr<DataType> TypeOf(std::string_view text,
     if (known == text) return type;
   }
   if (text == "f1") return kFloat8E5M2;  // How ml_dtypes saves this one type.
+  if (text == "E2") return kBFloat16;    // How MindSpore dumps it.
   if (text.starts_with('O'))
     return Invalid("it holds pickled Python objects, which are never read");
   if (text.starts_with('U') || text.starts_with('S'))

@@ -106,6 +106,15 @@ absl::Status CheckCrc(FileContents& contents) {
       "MindSpore's transform_checkpoints copied the number from its input");
 }
 
+void LeaveOutUnknown(const SafetensorsHeader& header, FileContents& contents) {
+  std::vector<ArrayInfo> arrays = std::exchange(contents.arrays, {});
+  std::vector<Payload> payloads = std::exchange(contents.payloads, {});
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (!header.unknown_types.contains(arrays[i].name))
+      contents.Add(std::move(arrays[i]), std::move(payloads[i]));
+  }
+}
+
 absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
                              FileContents& contents) {
   const Bytes file = contents.file.bytes;
@@ -117,6 +126,9 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
   NPUREF_ASSIGN_OR_RETURN(
       SafetensorsHeader header,
       SafetensorsHeader::Parse(AsText(file.subspan(8, length))));
+  for (const auto& [name, type] : header.unknown_types)
+    NPUREF_RETURN_IF_ERROR(contents.FaultIn(
+        name, Invalid("dtype: ", Quoted(type), " is not a supported type")));
   const Bytes data = file.subspan(8 + length);
   header.SortByData();
   NPUREF_RETURN_IF_ERROR(CheckRanges(header, data.size()));
@@ -135,7 +147,10 @@ absl::Status ReadSafetensors(const ArrayHints& /*hints*/,
   }
   contents.notes.header = AsText(file.subspan(8, length));
   contents.notes.metadata = std::move(header.metadata);
-  return CheckCrc(contents);
+  // The checksum also covers the tensors that cannot be read.
+  NPUREF_RETURN_IF_ERROR(CheckCrc(contents));
+  if (!header.unknown_types.empty()) LeaveOutUnknown(header, contents);
+  return absl::OkStatus();
 }
 
 class SafetensorsEncoder final : public Encoder {

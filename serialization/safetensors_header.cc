@@ -64,11 +64,10 @@ bool SetType(std::string_view name, Entry& entry) {
   return true;
 }
 
-Entry ReadEntry(const std::string& name, const JsonField& field) {
+void ReadEntry(const std::string& name, const JsonField& field,
+               SafetensorsHeader& header) {
   Entry entry = {{name, kUint8, field["shape"].List()}};
   const std::string type = field["dtype"].Text();
-  if (!SetType(type, entry))
-    field["dtype"].Fail(Quoted(type) + " is not a supported type");
   const std::vector<JsonField> offsets = field["data_offsets"].Items();
   if (offsets.size() == 2) {
     entry.begin = offsets[0].Unsigned();
@@ -76,7 +75,11 @@ Entry ReadEntry(const std::string& name, const JsonField& field) {
   }
   if (offsets.size() != 2 || entry.end < entry.begin)
     field["data_offsets"].Fail("expected [begin, end]");
-  return entry;
+  if (!SetType(type, entry)) {
+    header.unknown_types[name] = type;
+    entry.info.shape = {static_cast<int64_t>(entry.end - entry.begin)};
+  }
+  AddEntry(std::move(entry), header);
 }
 
 // Reads the entries that writers produce, ten times as fast as a JSON parser
@@ -202,7 +205,7 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(
   }
   for (const auto& [name, field] : root->Members()) {
     if (name != kMetadataKey) {
-      AddEntry(ReadEntry(name, field), header);
+      ReadEntry(name, field, header);
     } else if (field) {
       for (const auto& [key, value] : field.Members())
         header.metadata[key] = value.Text();

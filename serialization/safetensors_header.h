@@ -4,6 +4,7 @@
 #define NPUREF_SERIALIZATION_SAFETENSORS_HEADER_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,9 @@ struct SafetensorsHeader {
   std::vector<ArrayInfo> arrays;
   std::vector<Extent> extents;
   Metadata metadata;
+  // The types that npuref lacks, by the names of their tensors. Those arrays
+  // stand above as their bytes.
+  std::map<std::string, std::string> unknown_types;
 };
 
 }  // namespace npuref

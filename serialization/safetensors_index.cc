@@ -29,11 +29,8 @@ namespace {
 constexpr std::string_view kUnlisted = "hyper_param.safetensors";
 
 bool IsIndex(Bytes file) {
-  if (!SeemsJson(AsText(file)) || file.size() > kMaxJsonBytes) return false;
-  // Without its zero bytes, UTF-16 reads the same.
-  std::string text(AsText(file));
-  std::erase(text, '\0');
-  return absl::StrContains(text, "\"weight_map\"");
+  return SeemsJson(AsText(file)) && file.size() <= kMaxJsonBytes &&
+         absl::StrContains(AsText(file), "\"weight_map\"");
 }
 
 absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
@@ -58,17 +55,18 @@ absl::Status ReadIndex(const ArrayHints& /*hints*/, FileContents& contents) {
   contents.checksummed = true;
   for (auto& [file, names] : names_by_file) {
     const std::string path = index.parent_path() / file;
-    NPUREF_ASSIGN_OR_RETURN(const std::shared_ptr<const FileContents> part,
-                            ReadPart(path, unified));
+    NPUREF_ASSIGN_OR_RETURN(
+        const std::shared_ptr<const FileContents> part,
+        ReadPart({.file = path, .name = contents.wanted}, unified));
     const bool unlisted = names.empty();
     for (size_t i = 0; i < part->arrays.size(); ++i) {
       const std::string& name = part->arrays[i].name;
       if (unlisted ? !map[name] : names.erase(name) > 0)
         contents.Add(part->arrays[i], part->payloads[i]);
     }
-    if (!names.empty())
-      return InTensor(*names.begin(), Invalid("it is not in ", path,
-                                              ", where the index puts it"));
+    for (const std::string& name : names)
+      NPUREF_RETURN_IF_ERROR(contents.FaultIn(
+          name, Invalid("it is not in ", path, ", where the index puts it")));
     contents.notes.metadata.insert(part->notes.metadata.begin(),
                                    part->notes.metadata.end());
     contents.checksummed &= part->checksummed;

@@ -62,8 +62,8 @@ class TensorFile {
   // content.
   static absl::StatusOr<TensorFile> Open(const std::string& path,
                                          const ArrayHints& hints = {});
-  // For the sake of the named array: other members of a .npz or a dump that
-  // cannot be read are left out.
+  // For the sake of the named array: other tensors of a .npz, a dump or a
+  // .safetensors that cannot be read are left out.
   static absl::StatusOr<TensorFile> OpenFor(const ArrayPath& path,
                                             const ArrayHints& hints = {});
 

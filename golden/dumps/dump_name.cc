@@ -2,43 +2,24 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <filesystem>
+#include <optional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
-#include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/dump_file_name.h"
 
 namespace npuref {
 namespace {
 
 bool IsNumber(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
-}
-
-std::string FullName(const std::filesystem::path& path) {
-  std::string name = path.filename();
-  if (!IsNumber(absl::StripSuffix(name, ".npy"))) return name;
-  const absl::StatusOr<SharedBytes> mapping =
-      MapFile(path.parent_path() / "mapping.csv");
-  if (!mapping.ok()) return name;
-  for (const std::string_view line :
-       absl::StrSplit(absl::StripPrefix(AsText(mapping->bytes), "\xEF\xBB\xBF"),
-                      absl::ByAnyChar("\r\n"))) {
-    // No name of a dump has any of these, which spreadsheets may add.
-    const std::vector<std::string_view> cells =
-        absl::StrSplit(line, absl::ByAnyChar(",;\t\" "), absl::SkipEmpty());
-    if (cells.size() >= 2 && cells[0] == name) return std::string(cells[1]);
-  }
-  return name;
 }
 
 }  // namespace
@@ -51,11 +32,13 @@ absl::Status DumpName::CheckKnown(const std::string& path) const {
 }
 
 DumpName DumpName::Of(const std::string& path) {
-  std::vector<std::string> parts = absl::StrSplit(FullName(path), '.');
-  DumpName name = {parts[0]};
+  const std::string full = FullDumpName(path);
+  std::vector<std::string> parts = absl::StrSplit(full, '.');
+  DumpName name = {.type = parts[0], .node = parts.size() > 1 ? parts[1] : ""};
   name.shortened = parts.size() == 1 && IsNumber(parts[0]);
   if (parts.size() > 1 && parts.back() == "npy") parts.pop_back();
-  for (const size_t from_end : {2, 3}) {
+  // The format and the type may follow the slot.
+  for (const size_t from_end : {2, 3, 4}) {
     const size_t at = parts.size() - from_end;
     if (parts.size() > from_end && IsOneOf(parts[at], "input output") &&
         IsNumber(parts[at + 1]) && (from_end == 2 || !IsNumber(parts.back()))) {
@@ -65,15 +48,16 @@ DumpName DumpName::Of(const std::string& path) {
     }
   }
   size_t kept = parts.size();
-  // The time is the largest of the numbers, and far above a task's or a
-  // stream's.
+  // The time is the largest of the numbers.
   for (uint64_t number = 0; kept > 2 && IsNumber(parts[kept - 1]) &&
                             absl::SimpleAtoi(parts[kept - 1], &number);
        --kept)
     name.time = std::max(name.time, number);
-  if (name.time < 1'000'000'000) name.time = 0;
+  if (name.time < kEarliestDumpTime) name.time = 0;
   if (name.time > 0) parts.resize(kept);
   name.op = absl::StrJoin(parts, ".");
+  if (const std::optional<uint64_t> thread = ThreadOfDumpName(full))
+    absl::StrAppend(&name.op, "[thread ", *thread, "]");
   return name;
 }
 

@@ -13,7 +13,8 @@ namespace npuref {
 
 // What the name of a dump, or of a .npy taken from one, says:
 // TYPE.NAME.TASK.STREAM.TIME, perhaps with .input.N.npy or .output.N.npy.
-// msprobe also puts the format before .npy.
+// msprobe also puts the format before .npy, and MindSpore the format and the
+// type.
 struct DumpName {
   // Looks a shortened name up in the mapping.csv beside the file.
   static DumpName Of(const std::string& path);
@@ -22,7 +23,10 @@ struct DumpName {
   absl::Status CheckKnown(const std::string& path) const;
 
   std::string type;
-  // TYPE.NAME: what is the same from one run to the next.
+  // The part after the type.
+  std::string node;
+  // TYPE.NAME, and the thread of a slice: what is the same from one run to the
+  // next.
   std::string op;
   // Such as "output.0", for a .npy.
   std::string tensor;

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
@@ -14,13 +16,6 @@
 
 namespace npuref {
 namespace {
-
-// JSON starts with an ASCII character, so its first two bytes tell.
-bool IsUtf16(std::string_view text, bool big_endian) {
-  return text.starts_with(big_endian ? "\xFE\xFF" : "\xFF\xFE") ||
-         (text.size() >= 2 && (text[0] == 0) == big_endian &&
-          (text[1] == 0) != big_endian);
-}
 
 // The library's own builder has no depth limit, lets a repeated key win
 // silently, and takes quadratic time over the keys of an ordered object.
@@ -106,11 +101,10 @@ class Builder final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 bool SeemsJson(std::string_view text) {
-  constexpr char kBlank[] = " \t\r\n\xEF\xBB\xBF\xFE\xFF";
-  // The zero at its end counts too, for UTF-16.
-  const size_t first = text.find_first_not_of(kBlank, 0, sizeof kBlank);
-  return first != std::string_view::npos &&
-         (text[first] == '{' || text[first] == '/');
+  // The parser skips UTF-8's byte-order mark.
+  const std::string_view start = absl::StripLeadingAsciiWhitespace(
+      absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  return HasUtf16Mark(text) || start.starts_with('{') || start.starts_with('/');
 }
 
 absl::Status ParseJson(std::string_view text, Json& root) {
@@ -119,8 +113,8 @@ absl::Status ParseJson(std::string_view text, Json& root) {
                    kMaxJsonBytes);
   }
   std::string utf8;
-  if (IsUtf16(text, false) || IsUtf16(text, true)) {
-    NPUREF_ASSIGN_OR_RETURN(utf8, Utf16ToUtf8(text, IsUtf16(text, true)));
+  if (HasUtf16Mark(text)) {
+    NPUREF_ASSIGN_OR_RETURN(utf8, Utf16ToUtf8(text));
     text = utf8;
   }
   const DefaultFloatMode float_mode;

@@ -10,8 +10,7 @@
 
 namespace npuref {
 
-// Whether it starts as an object or a comment does, in any encoding that we
-// read.
+// Whether it starts as an object or a comment does, or as a text in UTF-16.
 bool SeemsJson(std::string_view text);
 
 // Builds the document for JsonField::Parse, within the limits of json.h.

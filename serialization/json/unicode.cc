@@ -1,86 +1,77 @@
-// iconv would do, but loads its tables from files that small systems lack.
-
 #include "npuref/serialization/json/unicode.h"
 
+#include <algorithm>
 #include <cstddef>
-#include <cstdint>
+#include <cwchar>
+#include <locale>
 
+#include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
+#include "npuref/serialization/json/json.h"
 
 namespace npuref {
 namespace {
 
-constexpr uint32_t kReplacement = 0xFFFD;
+constexpr std::string_view kLittleEndianMark = "\xFF\xFE";
+constexpr std::string_view kBigEndianMark = "\xFE\xFF";
 
-bool IsScalar(uint32_t code) {
-  return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF);
+// iconv would do too, but loads its tables from files that small systems lack.
+template <typename Unit>
+const auto& Converter() {
+  return std::use_facet<std::codecvt<Unit, char8_t, std::mbstate_t>>(
+      std::locale::classic());
 }
 
-void AppendUtf8(uint32_t code, std::string& out) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr uint32_t kLead[] = {0, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(kLead[more] | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i)
-    out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-// Past the end, a value that is no character.
-uint32_t UnitAt(std::string_view text, size_t at, size_t size,
-                bool big_endian) {
-  if (at + size > text.size()) return 0xFFFFFFFF;
-  uint32_t unit = 0;
-  for (size_t i = 0; i < size; ++i)
-    unit = unit << 8 |
-           static_cast<uint8_t>(text[at + (big_endian ? i : size - 1 - i)]);
-  return unit;
+template <typename Unit>
+absl::StatusOr<std::string> ToUtf8(std::string_view bytes, bool big_endian,
+                                   std::string_view encoding) {
+  std::basic_string<Unit> units(bytes.size() / sizeof(Unit), 0);
+  std::ranges::copy(bytes.substr(0, units.size() * sizeof(Unit)),
+                    reinterpret_cast<char*>(units.data()));
+  for (Unit& unit : units) {
+    auto* first = reinterpret_cast<char*>(&unit);
+    if (big_endian) std::reverse(first, first + sizeof unit);
+  }
+  std::u8string utf8(4 * units.size(), 0);
+  std::mbstate_t state = {};
+  const Unit* read = units.data();
+  char8_t* written = utf8.data();
+  Converter<Unit>().out(state, units.data(), units.data() + units.size(), read,
+                        utf8.data(), utf8.data() + utf8.size(), written);
+  const size_t valid = (read - units.data()) * sizeof(Unit);
+  if (valid != bytes.size())
+    return Invalid("not valid ", encoding, " at byte ", valid);
+  return std::string(utf8.data(), written);
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> Utf16ToUtf8(std::string_view text,
-                                        bool big_endian) {
-  std::string out;
-  for (size_t at = 0; at < text.size(); at += 2) {
-    uint32_t code = UnitAt(text, at, 2, big_endian);
-    if (const uint32_t low = UnitAt(text, at + 2, 2, big_endian);
-        code >> 10 == 0x36 && low >> 10 == 0x37) {
-      code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
-      at += 2;
-    }
-    if (!IsScalar(code))
-      return Invalid("not valid UTF-16", big_endian ? "BE" : "LE", " at byte ",
-                     at);
-    AppendUtf8(code, out);
-  }
-  return out;
+bool HasUtf16Mark(std::string_view text) {
+  return text.starts_with(kLittleEndianMark) ||
+         text.starts_with(kBigEndianMark);
+}
+
+absl::StatusOr<std::string> Utf16ToUtf8(std::string_view text) {
+  const bool big_endian = text.starts_with(kBigEndianMark);
+  return ToUtf8<char16_t>(text, big_endian,
+                          big_endian ? "UTF-16BE" : "UTF-16LE");
 }
 
 absl::StatusOr<std::string> Utf32ToUtf8(std::string_view text) {
-  std::string out;
-  for (size_t at = 0; at < text.size(); at += 4) {
-    const uint32_t code = UnitAt(text, at, 4, false);
-    if (!IsScalar(code)) return Invalid("not valid UTF-32 at byte ", at);
-    AppendUtf8(code, out);
-  }
-  return out;
+  return ToUtf8<char32_t>(text, /*big_endian=*/false, "UTF-32");
 }
 
 std::string Utf8ToUtf32(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const auto lead = static_cast<uint8_t>(text[0]);
-    const int ones = std::countl_one(lead);
-    const std::string_view sequence =
-        text.substr(0, ones == 0 || ones > 4 ? 1 : ones);
-    uint32_t code = lead & (0x7F >> ones);
-    for (const char next : sequence.substr(1)) code = code << 6 | (next & 0x3F);
-    std::string again;
-    if (IsScalar(code)) AppendUtf8(code, again);
-    if (again != sequence) code = kReplacement;
-    out.append(reinterpret_cast<const char*>(&code), sizeof code);
-    text.remove_prefix(again == sequence ? sequence.size() : 1);
-  }
-  return out;
+  const std::string valid = Json::parse(CompactJsonText(text));
+  const std::u8string utf8(valid.begin(), valid.end());
+  std::u32string units(utf8.size(), 0);
+  std::mbstate_t state = {};
+  const char8_t* read = utf8.data();
+  char32_t* written = units.data();
+  Converter<char32_t>().in(state, utf8.data(), utf8.data() + utf8.size(), read,
+                           units.data(), units.data() + units.size(), written);
+  return {reinterpret_cast<const char*>(units.data()),
+          reinterpret_cast<const char*>(written)};
 }
 
 }  // namespace npuref

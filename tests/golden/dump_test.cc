@@ -102,7 +102,7 @@ TEST_F(DumpTest, AMatMulsTransposesComeFromItsShapesOrAreAskedFor) {
   EXPECT_ERROR(CheckDump(open, {.op = "Pool"}), "operator \"Pool\" is not");
   folder_.Write("mapping.csv",
                 std::string("\"123\";\"MatMul.x.1.2.1700000000000000\";"));
-  EXPECT_ERROR(CheckDump(open), "the shapes fit both");
+  EXPECT_ERROR(CheckDump(open), "no mapping.csv beside it has a line");
   folder_.Write("mapping.csv",
                 std::string("123,MatMul.long_name.1.2.1700000000000000\r\n"));
   EXPECT_ERROR(CheckDump(open), "the shapes fit both x1 @ x2 and x1 @ x2^T");

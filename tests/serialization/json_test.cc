@@ -19,8 +19,7 @@ TEST(JsonTest, ReadsAFileAsEditorsSaveIt) {
   for (const std::string& text :
        {std::string("\xEF\xBB\xBF{\"k\": \"权重\"}\r\n"),
         std::string("// A note.\n{\"k\": \"权重\"}"),
-        Utf16(u"\uFEFF" + wide, false), Utf16(u"\uFEFF" + wide, true),
-        Utf16(wide, false)}) {
+        Utf16(u"\uFEFF" + wide, false), Utf16(u"\uFEFF" + wide, true)}) {
     EXPECT_EQ(JsonField::Parse(text).value()["k"].Text(), "权重");
   }
 }
@@ -34,6 +33,10 @@ TEST(JsonTest, RefusesDamageWithItsPlace) {
   EXPECT_ERROR(JsonField::Parse(""), "not valid JSON");
   EXPECT_ERROR(JsonField::Parse(Utf16(u"\uFEFF{}", false) + "x"),
                "not valid UTF-16LE");
+  EXPECT_ERROR(JsonField::Parse(Utf16(u"\uFEFF\"\xD800x\"", true)),
+               "not valid UTF-16BE at byte 4");
+  // Without its byte-order mark, UTF-16 is not guessed.
+  EXPECT_ERROR(JsonField::Parse(Utf16(u"{}", false)), "not valid JSON");
 }
 
 TEST(JsonTest, KeepsTheFirstErrorWithThePathToIt) {
