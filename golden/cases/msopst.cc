@@ -63,6 +63,15 @@ Json Attributes(const JsonField& list, const Json& made, bool built_in) {
       {"negative_slope", "alpha"}};
   Json attributes = Json::object();
   if (IsOneOf(made.value("op", ""), "LeakyReLU")) attributes["alpha"] = 0;
+  const auto type_of_first = [&](const char* side) {
+    return ParseDataType(made[side].empty() ? ""
+                                            : made[side][0].value("dtype", ""))
+        .value_or(DataType::kBool);
+  };
+  // The vendor's Cast truncates a float to an integer.
+  if (IsOneOf(made.value("op", ""), "Cast") &&
+      IsFloat(type_of_first("inputs")) && IsInteger(type_of_first("outputs")))
+    attributes["round"] = "trunc";
   for (const JsonField& attr : list.ItemsIfAny()) {
     const std::string name = attr["name"].Text();
     const JsonField value = attr["value"];
@@ -80,6 +89,15 @@ Json Attributes(const JsonField& list, const Json& made, bool built_in) {
     } else if (built_in && name == "offset_x") {
       if (value.Integer() != 0)
         value.Fail("only an offset_x of 0 is supported");
+    } else if (built_in && IsOneOf(name, "enable_hf32 opImplMode")) {
+      constexpr int64_t kHf32Mode = 0x40;
+      const bool asks =
+          value.IsBool()
+              ? value.Bool()
+              : value.Integer() == (name == "opImplMode" ? kHf32Mode : 1);
+      if (asks && type_of_first("inputs") == DataType::kFloat32)
+        attributes.update(
+            {{"precision", "hf32"}, {"precision_round", "round"}});
     } else if (built_in && name == "dst_type") {
       if (Name(ReadType(value)) != made["outputs"][0].value("dtype", ""))
         value.Fail("dst_type is not the output's type, " +

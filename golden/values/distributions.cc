@@ -203,6 +203,26 @@ absl::StatusOr<Range> CheckedRange(const Draw& draw, DataType type) {
   return range;
 }
 
+// As msopst draws them: the real parts, with no imaginary ones.
+absl::StatusOr<Tensor> DrawnComplex(const Layout& layout, const Draw& draw,
+                                    const Shape& offset, ThreadPool* pool) {
+  const DataType part = layout.type() == DataType::kComplex64
+                            ? DataType::kFloat32
+                            : DataType::kFloat64;
+  NPUREF_ASSIGN_OR_RETURN(const Layout of_reals,
+                          Layout::Make(part, layout.shape()));
+  NPUREF_ASSIGN_OR_RETURN(const Tensor reals,
+                          DrawnTensor(of_reals, draw, offset, pool));
+  NPUREF_ASSIGN_OR_RETURN(const Layout of_pairs,
+                          Layout::Make(layout.type(), layout.shape()));
+  NPUREF_ASSIGN_OR_RETURN(Tensor pairs, Tensor::Allocate(of_pairs));
+  std::ranges::fill(pairs.bytes(), std::byte{0});
+  const int64_t size = ByteSize(part, 1);
+  for (int64_t at = 0; at < std::ssize(reals.bytes()); at += size)
+    std::copy_n(&reals.bytes()[at], size, &pairs.bytes()[2 * at]);
+  return Tensor::Copy(pairs.ref(), layout, {}, pool);
+}
+
 }  // namespace
 
 absl::StatusOr<ValueKind> ParseValueKind(std::string_view text) {
@@ -217,6 +237,8 @@ absl::StatusOr<Tensor> DrawnTensor(const Layout& layout, const Draw& draw,
                                    const Shape& offset, ThreadPool* pool) {
   const DefaultFloatMode float_mode;
   const DataType type = layout.type();
+  if (type == DataType::kComplex64 || type == DataType::kComplex128)
+    return DrawnComplex(layout, draw, offset, pool);
   const Shape& shape = layout.shape();
   NPUREF_ASSIGN_OR_RETURN(const Range range, CheckedRange(draw, type));
   const int64_t count = ElementCount(shape);
