@@ -24,6 +24,7 @@
 #include "npuref/model/rank_files.h"
 #include "npuref/model/tensor_source.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/file_kinds.h"
 #include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/tensor_file.h"
@@ -85,6 +86,8 @@ absl::StatusOr<ModelReport> Unpack(const std::vector<std::string>& inputs,
   NPUREF_ASSIGN_OR_RETURN(ModelReport report,
                           ForEachTensor(model, options, pool, write));
   NPUREF_RETURN_IF_ERROR(writer.Commit());
+  for (const ModelTensor& tensor : model.tensors)
+    WarnIfUnloadable(path, tensor.source_type, report.warnings);
   return report;
 }
 
