@@ -28,8 +28,9 @@ npuref_binary(
     linkopts = ["-ldl"],
     deps = [
         ":ratio",
-        "//catalog",
+        "//base",
         "//ops",
+        "//ops/gemm",
         "@abseil-cpp//absl/strings",
     ],
 )

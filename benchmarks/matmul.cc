@@ -3,7 +3,9 @@
 // buffer. NPUREF_OPENBLAS is the library's path, which benchmarks/run sets.
 
 #include "npuref/ops/matmul.h"
-#include "npuref/catalog/call.h"
+#include "absl/strings/str_split.h"
+#include "npuref/base/text.h"
+#include "npuref/ops/gemm/unit_presets.h"
 
 #include <dlfcn.h>
 
@@ -13,6 +15,7 @@
 #include <map>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -137,6 +140,22 @@ void BesidePlain(benchmark::State& state, const std::string& group,
       [&] { operands.Multiply({}); });
 }
 
+// Beside the h100 preset on the same inputs.
+void RegisterBesideH100(const std::string& unit, std::string_view inputs) {
+  for (const std::string_view input :
+       absl::StrSplit(inputs, ' ', absl::SkipEmpty())) {
+    const DataType type = ParseDataType(input).value();
+    RegisterRace(absl::StrCat("presets/", unit, "/", input),
+                 [=](benchmark::State& state) {
+                   const Operands operands({512, 1024, 512}, type);
+                   RunBeside(
+                       state, "presets",
+                       [&] { operands.Multiply({.unit = unit}); },
+                       [&] { operands.Multiply({.unit = "h100"}); });
+                 });
+  }
+}
+
 // Each kind of convolution in ResNet-50.
 struct Layer {
   int64_t channels;
@@ -245,6 +264,11 @@ void Register() {
         BesideOpenBlas(state, group, work, type, unit);
       });
     }
+  }
+  for (const UnitPreset& preset : UnitPresets()) {
+    const std::string name(preset.names.substr(0, preset.names.find(' ')));
+    RegisterBesideH100(name, preset.inputs);
+    RegisterBesideH100(name + ",sum=float16", preset.inputs_of_float16_sum);
   }
   RegisterRace("two_threads/2048x2048x2048", [](benchmark::State& state) {
     BesidePlain(state, "two_threads", {}, 2);

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "npuref/kernels/gemm.h"
@@ -188,25 +189,10 @@ HWY_INLINE VF AsFloat16(VF x) {
 // all the registers.
 class Strip {
  public:
-  // The two passes that keep all of a strip's rows in registers.
-  struct Passes {
-    template <int kRows>
-    static Passes For() {
-      return {.rows = kRows,
-              .align = &Strip::Align<kRows>,
-              .sum_products = &Strip::SumProducts<kRows>};
-    }
-
-    int rows;
-    void (Strip::*align)(int64_t words);
-    void (Strip::*sum_products)(const FusedStep& step, int64_t begin,
-                                int64_t end);
-  };
-
-  Strip(const Arithmetic& arithmetic, const GemmBlock& block,
-        const Passes& passes, int64_t row, int64_t column, int64_t offset)
+  Strip(const Arithmetic& arithmetic, const GemmBlock& block, int rows,
+        int64_t row, int64_t column, int64_t offset)
       : unit_(arithmetic.unit),
-        passes_(passes),
+        rows_(rows),
         depth_(block.k),
         a_pitch_(block.a_pitch),
         a_(reinterpret_cast<const float*>(block.a) + row * a_pitch_),
@@ -250,19 +236,27 @@ class Strip {
   HWY_INLINE void AddStep(const FusedStep& step) {
     // This many terms cannot overflow int32.
     const int64_t run = int64_t{1} << (29 - unit_.align);
-    (this->*passes_.align)(CeilDiv(step.count, kWordDepth));
-    int64_t i = 0;
-    for (; i + run < step.count; i += run) {
-      (this->*passes_.sum_products)(step, i, i + run);
+    WithRows([&](auto rows)
+                 HWY_ATTR { Align<rows>(CeilDiv(step.count, kWordDepth)); });
+    for (int64_t i = 0;; i += run) {
+      const int64_t end = std::min(i + run, step.count);
+      WithRows([&](auto rows) HWY_ATTR { SumProducts<rows>(step, i, end); });
+      if (end == step.count) return Round(i != 0);
       Carry(i == 0);
     }
-    (this->*passes_.sum_products)(step, i, step.count);
-    Round(i != 0);
+  }
+
+  // Calls pass(rows) with the number of rows as a compile-time constant. Only
+  // the passes that keep all rows in registers are compiled for each number.
+  template <int kRows = kGemmRows, typename Pass>
+  HWY_INLINE void WithRows(const Pass& pass) const {
+    if (rows_ == kRows) return pass(std::integral_constant<int, kRows>());
+    if constexpr (kRows > 1) WithRows<kRows - 1>(pass);
   }
 
   template <typename Visit>
   HWY_INLINE void ForEachVector(const Visit& visit) const {
-    const int rows = passes_.rows;
+    const int rows = rows_;
     for (int i = 0; i < rows; ++i) {
       visit(i, 0);
       visit(i, 1);
@@ -406,7 +400,7 @@ class Strip {
   }
 
   const Unit unit_;
-  const Passes passes_;
+  const int rows_;
   const int64_t depth_;
   const int64_t a_pitch_;
   const float* const a_;
@@ -428,8 +422,7 @@ HWY_NOINLINE bool SumsFit(const float* start, int64_t pitch, int rows) {
 }
 
 HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
-                               const GemmBlock& block,
-                               const Strip::Passes& passes, int64_t row,
+                               const GemmBlock& block, int rows, int64_t row,
                                int64_t column) {
   const float* start = reinterpret_cast<const float*>(block.start) +
                        row * block.start_pitch + column;
@@ -437,25 +430,24 @@ HWY_NOINLINE void MultiplyTile(const Arithmetic& arithmetic,
       reinterpret_cast<float*>(block.sums) + row * block.sums_pitch + column;
   const bool fits =
       FitsLanes(arithmetic) &&
-      Within(ExponentRange::Union(
-                 Prepared<int32_t>(block.a_prepared, block.m).ranges + row,
-                 passes.rows),
-             kOperandReach) &&
+      Within(
+          ExponentRange::Union(
+              Prepared<int32_t>(block.a_prepared, block.m).ranges + row, rows),
+          kOperandReach) &&
       Within(Prepared<uint32_t>(block.b_prepared, block.n).ranges[column],
              kOperandReach) &&
-      SumsFit(start, block.start_pitch, passes.rows);
-  if (!fits)
-    return EvaluateTile(arithmetic, block, row, passes.rows, column, kPanel);
+      SumsFit(start, block.start_pitch, rows);
+  if (!fits) return EvaluateTile(arithmetic, block, row, rows, column, kPanel);
 #pragma clang loop unroll(disable)
   for (int64_t j = 0; j < kPanel; j += 2 * kFloatLanes) {
-    Strip(arithmetic, block, passes, row, column, j)
+    Strip(arithmetic, block, rows, row, column, j)
         .Run(start + j, block.start_pitch, sums + j, block.sums_pitch);
   }
 }
 
 void Multiply(const Arithmetic& arithmetic, const GemmBlock& block) {
-  ForEachTile(block, [&](auto rows, int64_t row, int64_t column) {
-    MultiplyTile(arithmetic, block, Strip::Passes::For<rows>(), row, column);
+  ForEachTile(block, [&](int rows, int64_t row, int64_t column) {
+    MultiplyTile(arithmetic, block, rows, row, column);
   });
 }
 
