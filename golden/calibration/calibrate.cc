@@ -184,18 +184,21 @@ absl::StatusOr<Calibration> Calibrate(const std::vector<std::string>& paths,
   }
   if (fitted.empty()) return Invalid("there are no outputs to fit");
   const DefaultFloatMode float_mode;
+  std::vector<Unit> units = FitPlain(fitted, pool);
   Calibration calibration = {.fitted_values = std::ssize(fitted),
-                             .held_out_values = std::ssize(held_out)};
-  for (const auto fit : {FitPlain, FitKeyed}) {
-    std::vector<Unit> units = fit(fitted, pool);
-    const int64_t fitting = std::ssize(units);
-    Sift(units, held_out);
-    calibration.refuted += fitting - std::ssize(units);
-    for (const Unit& unit : units) calibration.units.push_back(ToString(unit));
-    if (!units.empty()) return calibration;
+                             .held_out_values = std::ssize(held_out),
+                             .refuted = std::ssize(units)};
+  Sift(units, held_out);
+  calibration.refuted -= std::ssize(units);
+  if (units.empty()) {
+    // With a narrow type, thousands of the further units pass the fitted
+    // values. They fail soonest on all values at once, the random ones first.
+    std::vector<Output> all = std::move(held_out);
+    all.insert(all.end(), fitted.begin(), fitted.end());
+    units = FitKeyed(all, pool);
+    if (units.empty()) FindNearest(all, pool, calibration);
   }
-  fitted.insert(fitted.end(), held_out.begin(), held_out.end());
-  FindNearest(fitted, pool, calibration);
+  for (const Unit& unit : units) calibration.units.push_back(ToString(unit));
   return calibration;
 }
 

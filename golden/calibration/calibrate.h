@@ -17,7 +17,8 @@ struct Calibration {
   std::vector<std::string> units;
   int64_t fitted_values = 0;
   int64_t held_out_values = 0;
-  // Units that reproduced the fitted values, and then failed on the others.
+  // Plain units that reproduced the fitted values, and then failed on the
+  // others.
   int64_t refuted = 0;
 
   // If `units` is empty: the best unit found, and its share of bit-equal
