@@ -71,7 +71,8 @@ inline constexpr Option kUnitOption = {
     .kind = Option::kText,
     .value_name = "UNIT",
     .help =
-        "How products are summed: fp32, int32, exact, h100, or such as "
+        "How products are summed: fp32, int32, exact, a preset such as h100, "
+        "or such as "
         "block=16,align=25,result=23,round=trunc"};
 inline constexpr Option kPrecisionOption = {
     .name = "precision",

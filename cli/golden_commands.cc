@@ -114,8 +114,8 @@ std::vector<Command> GoldenCommands() {
         {"--list", "",
          "Only say which cases can be computed, and why others cannot"},
         {"--rank", "R",
-         "Write this rank's folder alone; auto takes a share under mpirun or "
-         "srun"},
+         "Write this rank's folder alone; auto takes a share under mpirun, "
+         "torchrun, msrun or srun"},
         {"--exact-sums", "",
          "Draw inputs on which every correct device gives the same bytes"},
         {"--poison", "nan|BYTE",

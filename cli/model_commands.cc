@@ -56,7 +56,8 @@ Flags PackFlags(Flag::Need strategy_need) {
                 "Cast the tensors that match, or all floats", Flag::kRepeated},
                {"--kind", "KIND", "npr (default), ckpt or safetensors"},
                {"--rank", "R",
-                "Write this rank's file alone; auto under mpirun or srun"}} +
+                "Write this rank's file alone; auto under mpirun, torchrun, "
+                "msrun or srun"}} +
          TableFlags() + CastFlags() + CrcFlags() + SourceFlags();
 }
 
