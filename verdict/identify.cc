@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
+#include "npuref/layout/binding.h"
 #include "npuref/ops/gemm/product.h"
 #include "npuref/ops/gemm/unit_presets.h"
 #include "npuref/serialization/io/mapped_file.h"

@@ -165,14 +165,15 @@ class Judging {
     return absl::OkStatus();
   }
 
-  // CANN's standards want a golden of higher precision than the output.
+  // CANN's standards want a golden of higher precision than the output. TTK
+  // takes the one that it is given, but for bytes.
   absl::Status TallyForVendor() {
     const Derivation* derivation = expectation_.derivation;
     if (rule_.MeasuresTrueError() && derivation != nullptr &&
         derivation->SumsFloats()) {
       NPUREF_RETURN_IF_ERROR(
           AddSide(FullPrecisionResult(*derivation->products, pool_)));
-    } else if (rule_.MeasuresTrueError() &&
+    } else if (rule_.kind != Rule::kTtkRequant &&
                expectation_.uncast_golden != nullptr) {
       NPUREF_RETURN_IF_ERROR(AddSide(
           ToPlain(*expectation_.uncast_golden, DataType::kFloat64, pool_)));

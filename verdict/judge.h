@@ -40,8 +40,8 @@ struct Expectation {
   const ResidualFindings* residual = nullptr;
   // Whether to look for the units that give the device's bits.
   bool identify = false;
-  // The golden in its own type, if it was cast to the device's. CANN's rules
-  // measure errors against it.
+  // The golden in its own type, if it was cast to the device's. The vendor's
+  // rules measure errors against it.
   const TensorRef* uncast_golden = nullptr;
 };
 

@@ -52,7 +52,7 @@ constexpr RuleForm kRuleForms[] = {
      {"rtol", "atol", "share", "cap"},
      {kByType, kByType, 0.01, kByType}},
     {"ttk-relative", {"threshold"}, {kByType}},
-    {"ttk-requant", {"limit", "share"}, {1, 0.001}},
+    {"ttk-requant", {"limit", "share"}, {1, kByType}},
     {"ttk-quant", {"limit"}, {1}}};
 
 // Takes the level from the front of what follows "cann-ratio:", and the

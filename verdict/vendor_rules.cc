@@ -24,7 +24,7 @@ enum RatioNumber : uint8_t {
   kSmall,
   kSmallError
 };
-constexpr size_t kOnlyLimit = 0;
+enum LimitNumber : uint8_t { kLimit, kShareOfBytes };
 
 // The names of the output types that have figures, and a rule's figures for
 // each: 0 where the vendor gives none.
@@ -42,7 +42,7 @@ constexpr VendorFigure kVendorFigures[] = {
     {Rule::kCannMixed,    kRtol,         {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-10, 0x1p-3, 0x1p-2}},
     {Rule::kCannMixed,    kAtol,         {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-10, 0x1p-3, 0x1p-2}},
     {Rule::kCannMixed,    kCap,          {0.1,     0.1,     0.01,    0.1,     1,      1}},
-    {Rule::kCannRelative, kOnlyLimit,    {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-11, 0x1p-3, 0x1p-2}},
+    {Rule::kCannRelative, kLimit,        {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-11, 0x1p-3, 0x1p-2}},
     {Rule::kCannRatio,    kSmall,        {0x1p-11, 0x1p-8,  0x1p-14, 0x1p-12, 0x1p-4, 0x1p-3}},
     {Rule::kCannRatio,    kSmallError,   {0x1p-16, 0x1p-16, 0x1p-30, 0x1p-28, 0x1p-6, 0x1p-5}},
     // TTK goes by the output's type alone, so hf32 is float32 to it.
@@ -51,7 +51,7 @@ constexpr VendorFigure kVendorFigures[] = {
     {Rule::kTtkMix,       kRtol,         {0x1p-9,  0x1p-6,  0x1p-10, 0x1p-10}},
     {Rule::kTtkMix,       kAtol,         {0x1p-9,  0x1p-6,  0x1p-16, 0x1p-16}},
     {Rule::kTtkMix,       kCap,          {0.1,     1,       0.01,    0.01}},
-    {Rule::kTtkRelative,  kOnlyLimit,    {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-13}}};
+    {Rule::kTtkRelative,  kLimit,        {0x1p-10, 0x1p-7,  0x1p-13, 0x1p-13, 0x1p-3, 0x1p-2}}};
 // clang-format on
 
 // MARE may be this many times the limit on MERE.
@@ -88,12 +88,14 @@ absl::StatusOr<Rule> WithFiguresFor(const VendorOutput& output, Rule rule) {
     return Rule{.kind = Rule::kUlp, .numbers = {limit}};
   };
   if (rule.kind == Rule::kTtkRequant) {
+    if (std::isnan(rule.numbers[kShareOfBytes]))
+      rule.numbers[kShareOfBytes] = IsFloat(type) ? 0.001 : 0;
     if (Bits(type) == 8) return rule;
     return Invalid("rule ttk-requant is for 8-bit types, not ", Name(type));
   }
   // Float64 does not hold the widest integers.
   if (rule.kind == Rule::kTtkQuant)
-    return IsInteger(type) && Bits(type) == 64 ? steps(rule.numbers[kOnlyLimit])
+    return IsInteger(type) && Bits(type) == 64 ? steps(rule.numbers[kLimit])
                                                : rule;
   if (!IsFloat(type))
     return steps(rule.kind == Rule::kCannRatio && output.is_quantised ? 1 : 0);
@@ -129,12 +131,12 @@ bool IsWithinVendorsLimit(const Rule& rule, DataType type, double actual,
     case Rule::kCannRelative:
     case Rule::kTtkRelative:
       return VendorsRelativeError(actual, golden) <
-             kMarePerMere * rule.numbers[kOnlyLimit];
+             kMarePerMere * rule.numbers[kLimit];
     case Rule::kTtkRequant:
       return std::abs(SignedByteOf(type, actual) -
-                      SignedByteOf(type, golden)) <= rule.numbers[kOnlyLimit];
+                      SignedByteOf(type, golden)) <= rule.numbers[kLimit];
     case Rule::kTtkQuant:
-      return distance <= rule.numbers[kOnlyLimit];
+      return distance <= rule.numbers[kLimit];
     default:
       // A ratio's limit depends on the whole tensor.
       return distance == 0;
@@ -163,7 +165,7 @@ bool VendorTally::IsSpecial(const VendorElement& element) const {
 
 bool VendorTally::AcceptsSpecial(const VendorElement& element) const {
   return IsSameValue(element.actual, element.golden) ||
-         (!std::isfinite(element.actual) &&
+         (rule_.MeasuresTrueError() && !std::isfinite(element.actual) &&
           IsSameValue(element.actual, RoundedTo(type_, element.golden))) ||
          (rule_.kind == Rule::kCannRatio &&
           IsSameValue(element.actual, element.reference));
@@ -278,8 +280,8 @@ std::vector<std::string> VendorTally::Faults() const {
             static_cast<double>(MostSmallMisses()));
   } else if (rule_.kind == Rule::kCannRelative ||
              rule_.kind == Rule::kTtkRelative) {
-    below("MERE", device_.Mere(), rule_.numbers[kOnlyLimit]);
-    below("MARE", device_.mare, kMarePerMere * rule_.numbers[kOnlyLimit]);
+    below("MERE", device_.Mere(), rule_.numbers[kLimit]);
+    below("MARE", device_.mare, kMarePerMere * rule_.numbers[kLimit]);
   } else {
     at_most("the share outside the tolerance", ShareOutside(), rule_.Share());
     at_most("the largest error", largest_error_, CapOnLargestError());

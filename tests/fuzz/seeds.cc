@@ -148,6 +148,10 @@ std::vector<std::string> FuzzSeeds(std::string_view target,
             DumpOf({{1, {1, 2, 2, 3}, {1, 2, 2, 3}},
                     {3, {1, 1, 2, 2, 8}, {1, 2, 2, 3}}})};
   }
+  if (target == "dump_slices") {
+    return {
+        R"({"threadMode": true, "output_tensor_slice": [[], [[{"lower": 3, "higher": 8}, {"lower": 0, "higher": 4}]]]})"};
+  }
   if (target == "strategy_proto") {
     Warnings warnings;
     return {StrategyProto({1,
@@ -168,11 +172,18 @@ std::vector<std::string> FuzzSeeds(std::string_view target,
 {"name": "l", "op": "Load", "inputs": ["w"]}, {"name": "c", "op": "Conv2D", "inputs": ["l", "l"]}, {"name": "s", "op": "ApplyMomentum", "inputs": ["w", "m"]}]})"};
   }
   if (target == "format")
-    return {"FRACTAL_Z", "nChw16c", "67108868", "N, C/16, H, W, C%16",
-            "(H W C%4)/C0, N/16, N%16, (H W C%4)%C0, C/4"};
+    return {
+        "FRACTAL_Z",           "nChw16c",
+        "ABcd4b16a4b",         "67108868",
+        "N, C/16, H, W, C%16", "(H W C%4)/C0, N/16, N%16, (H W C%4)%C0, C/4"};
   if (target == "unit")
-    return {"h100", "block=16,align=25,result=23,round=trunc",
-            "close:rtol=1e-3,0.5"};
+    return {"h100",
+            "block=16,align=25,result=23,round=trunc",
+            "close:rtol=1e-3,0.5",
+            "a100,sum=float16",
+            "fp32,order=swapped,span=4,flush=yes",
+            "block=2,align=9,order=interleaved,span=4,sum=float16",
+            "cann-ratio:L1,mare=3,reference=a100"};
   return {"((2,2,2),(2,2,1))", "[[1, 1, 4], [1, 4, 2]]"};
 }
 

@@ -33,6 +33,7 @@
 #include "npuref/param/graph.h"
 #include "npuref/param/placement.h"
 #include "npuref/param/strategy_checkpoint.h"
+#include "npuref/serialization/dump_slices.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/graph_json.h"
@@ -120,6 +121,19 @@ absl::Status Dump(std::string_view input, const std::string& scratch) {
     if (CheckDump(path, options).ok()) status = absl::OkStatus();
   }
   return status;
+}
+
+absl::Status DumpSlices(std::string_view input,
+                        const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(
+      const ThreadSlices slices,
+      ThreadSlices::Of("Relu.r.1.2.1700000000000000.4.0.1.0",
+                       {{"attr._sgt_json_info", std::string(input)}}));
+  NPUREF_ASSIGN_OR_RETURN(const Shape shape,
+                          slices.ShapeOf("output", 0, {8, 4}));
+  if (shape.size() != 2 || !CheckShape(shape).ok() || ElementCount(shape) > 32)
+    std::abort();
+  return absl::OkStatus();
 }
 
 absl::Status StrategyCheckpointProto(std::string_view input,
@@ -234,6 +248,7 @@ constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
                                    {"ckpt", ReadAll<kCkptKind>},
                                    {"npr", Npr},
                                    {"dump", Dump},
+                                   {"dump_slices", DumpSlices},
                                    {"strategy_proto", StrategyCheckpointProto},
                                    {"case", CaseFileText},
                                    {"ttk", VendorFile<kCsv>},

@@ -183,7 +183,7 @@ TEST(MatMulEdgeTest, NamesWhatIsWrong) {
                "B: size is 10 bytes");
   EXPECT_ERROR(with({.bias = a.ref()}), "does not end in N = 8");
   EXPECT_ERROR(with({.unit = "int32"}), "is not for float16");
-  EXPECT_ERROR(with({.unit = "a100"}), "unknown unit \"a100\"");
+  EXPECT_ERROR(with({.unit = "v100"}), "unknown unit \"v100\"");
   EXPECT_ERROR(with({.unit = "block=0,align=25"}),
                "block is \"0\"; it must be from 1 to 256");
   EXPECT_ERROR(with({.unit = "block=16,align=25,result=24"}), "from 1 to 23");

@@ -119,7 +119,9 @@ TEST(VendorRulesTest, MereAndMareHoldAtTheirLimits) {
       {"cann-relative", {kFloat8E5M2}, 0x1p-2},
       {"ttk-relative", {kFloat16}, 0x1p-10},
       {"ttk-relative", {kBFloat16}, 0x1p-7},
-      {"ttk-relative", {kFloat32}, 0x1p-13}};
+      {"ttk-relative", {kFloat32}, 0x1p-13},
+      {"ttk-relative", {kFloat8E4M3Fn}, 0x1p-3},
+      {"ttk-relative", {kFloat8E5M2}, 0x1p-2}};
   for (const auto& [rule, output, threshold] : all) {
     for (const double golden : {0.0, -3.0}) {
       const double unit = threshold * (1e-7 - golden);
@@ -194,6 +196,7 @@ TEST(VendorRulesTest, AnInfinityOrNanMustHaveAReason) {
   EXPECT_TRUE(passes("cann-mixed", {INFINITY, 65520}));
   EXPECT_FALSE(passes("cann-mixed", {INFINITY, 65519}));
   EXPECT_FALSE(passes("cann-mixed", {-INFINITY, 65520}));
+  EXPECT_FALSE(passes("ttk-mix", {INFINITY, 65520}));
   EXPECT_TRUE(passes("ttk-close", {NAN, NAN}));
   EXPECT_FALSE(passes("ttk-close", {NAN, 1}));
   EXPECT_TRUE(passes("cann-ratio:L0", {NAN, 1, NAN}));
@@ -231,6 +234,8 @@ TEST(VendorRulesTest, RequantAndQuantAllowOneStep) {
       CompareWithSomeWrong("ttk-requant", kHiFloat8, 10, 1, 1, 1.25)->passed);
   EXPECT_TRUE(
       CompareWithSomeWrong("ttk-requant", kInt8, 10, 0, 10, -1)->passed);
+  EXPECT_FALSE(
+      CompareWithSomeWrong("ttk-requant", kInt8, 2000, 0, 1, 2)->passed);
   EXPECT_ERROR(CompareWithSomeWrong("ttk-requant", kFloat16, 1, 1, 0, 0),
                "is for 8-bit types");
   for (const DataType type : {kInt4, kInt8, kInt64}) {
@@ -287,7 +292,7 @@ TEST(VendorRulesTest, AReportHasTheFiguresAndTheBrokenLimit) {
                                figure("rmse", 0.5 / std::sqrt(200))}));
 }
 
-TEST(VendorRulesTest, CannMeasuresAgainstTheMorePreciseGolden) {
+TEST(VendorRulesTest, MeasuresAgainstTheMorePreciseGolden) {
   const Tensor golden = TensorOf(kFloat32, {1}, Reals{1 + 0x1p-12L});
   const Tensor actual = TensorOf(kFloat16, {1}, Reals{1});
   EXPECT_TRUE(CompareDescribed(golden.ref(), actual.ref(),
@@ -295,6 +300,9 @@ TEST(VendorRulesTest, CannMeasuresAgainstTheMorePreciseGolden) {
                   ->passed);
   EXPECT_FALSE(CompareDescribed(golden.ref(), actual.ref(),
                                 {.rule = "cann-relative:2.4e-4"}, nullptr)
+                   ->passed);
+  EXPECT_FALSE(CompareDescribed(golden.ref(), actual.ref(),
+                                {.rule = "ttk-relative:2.4e-4"}, nullptr)
                    ->passed);
 
   // The fp32 unit loses the 1, and so does the golden.
