@@ -26,9 +26,9 @@ std::string FullDumpName(const std::string& path) {
   for (const std::string_view line :
        absl::StrSplit(AsText(mapping->bytes), '\n')) {
     const std::pair<std::string_view, std::string_view> cells =
-        absl::StrSplit(absl::StripAsciiWhitespace(line), ',');
-    if (cells.first == name && !cells.second.empty())
-      return std::string(cells.second);
+        absl::StrSplit(line, ',');
+    const std::string_view full = absl::StripAsciiWhitespace(cells.second);
+    if (cells.first == name && !full.empty()) return std::string(full);
   }
   return name;
 }
