@@ -29,6 +29,7 @@ npuref_binary(
     deps = [
         ":ratio",
         "//base",
+        "//catalog",
         "//ops",
         "//ops/gemm",
         "@abseil-cpp//absl/strings",

@@ -3,9 +3,6 @@
 // buffer. NPUREF_OPENBLAS is the library's path, which benchmarks/run sets.
 
 #include "npuref/ops/matmul.h"
-#include "absl/strings/str_split.h"
-#include "npuref/base/text.h"
-#include "npuref/ops/gemm/unit_presets.h"
 
 #include <dlfcn.h>
 
@@ -19,8 +16,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "npuref/base/text.h"
 #include "npuref/benchmarks/ratio.h"
+#include "npuref/catalog/call.h"
 #include "npuref/ops/conv2d.h"
+#include "npuref/ops/gemm/unit_presets.h"
 
 namespace npuref {
 namespace {

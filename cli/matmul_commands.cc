@@ -124,7 +124,7 @@ absl::StatusOr<Report> Multiply(Arguments& arguments) {
   NPUREF_ASSIGN_OR_RETURN(
       const std::vector<Tensor> outputs,
       Within(place, call.problem->Run(call.inputs, arguments.pool)));
-  arguments.warnings = call.problem->warnings();
+  arguments.warnings = call.warnings;
   WarnIfUnloadable(arguments.Text("OUT"), outputs[0].layout().type(),
                    arguments.warnings);
   NPUREF_RETURN_IF_ERROR(

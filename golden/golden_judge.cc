@@ -198,7 +198,7 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
                           equal ? manifest_.Map(file) : manifest_.Load(file));
   const TensorRef golden = {.layout = file.layout,
                             .bytes = equal ? actual : stored.ref.bytes};
-  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule());
+  NPUREF_ASSIGN_OR_RETURN(const std::optional<Rule> stated, StatedRule(file));
   const bool passes_anyway =
       equal && !options_.identify && !(stated && stated->MeasuresTrueError());
   NPUREF_ASSIGN_OR_RETURN(

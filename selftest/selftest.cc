@@ -16,6 +16,7 @@ constexpr KernelCheck kChecks[] = {
     {"streaming", CheckStreaming, 0x21b4d3133046e777},
     {"casts", CheckCasts, 0x257531CD4C61961F},
     {"random", CheckRandom, 0xA0CBF0B6DED13C03},
+    {"quantisers", CheckQuantisers, 0x79D3CB7634C6AFDE},
     {"fp32", CheckFp32, 0xf9705ceaddfbd7ce},
     {"int32", CheckInt32, 0x93CD50769CF458C0},
     {"exact", CheckExact, 0x189287DACB85094E},

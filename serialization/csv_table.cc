@@ -83,9 +83,8 @@ absl::StatusOr<std::vector<CsvRow>> ParseCsv(std::string_view text,
   if (text.starts_with("PK\3\4") || text.starts_with("\xD0\xCF\x11\xE0"))
     return Invalid("it is a spreadsheet's own file: save it as CSV");
   std::string utf8;
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    NPUREF_ASSIGN_OR_RETURN(
-        utf8, Utf16ToUtf8(text, /*big_endian=*/text[0] == '\xFE'));
+  if (HasUtf16Mark(text)) {
+    NPUREF_ASSIGN_OR_RETURN(utf8, Utf16ToUtf8(text));
     text = utf8;
   }
   while (absl::ConsumePrefix(&text, "\xEF\xBB\xBF")) {

@@ -246,6 +246,20 @@ TEST_F(PackTest, PipelineStagesHoldTheirOwnParametersInAnyKindOfFile) {
             3);
 }
 
+TEST_F(PackTest, ReplicasMustAgree) {
+  PackOptions options = By(kPipeline);
+  options.kind = "ckpt";
+  ASSERT_OK(PackModel({Save("m.safetensors", {{"head", kInt8, {5}},
+                                              {"tied", kFloat16, {4, 6}}})},
+                      folder_ / "out", options));
+  const auto head = ReadArray(folder_ / "out/rank_3/model.ckpt:head");
+  std::string file = folder_.Read("out/rank_3/model.ckpt");
+  file[file.find(AsText(head->view.bytes()))] ^= 1;
+  folder_.Write("out/rank_3/model.ckpt", file);
+  EXPECT_ERROR(VerifyModel({folder_ / "out"}),
+               "tensor \"head\": rank 3 disagrees with its replica, rank 2");
+}
+
 TEST_F(PackTest, RanksFromSeveralRunsMustBeCompleteAndAgree) {
   const std::vector<ArrayInfo> arrays = {{"head", kInt8, {5}},
                                          {"tied", kFloat16, {4, 6}}};
@@ -274,8 +288,7 @@ TEST_F(PackTest, RanksFromSeveralRunsMustBeCompleteAndAgree) {
   pack(model, "d", {1, 2});
   pack(other, "d", Share::OfRank(3));
   EXPECT_ERROR(VerifyModel({folder_ / "c", folder_ / "d"}),
-               "rank_3/model.ckpt: tensor \"head\": rank 3 disagrees with its "
-               "replica, rank 2");
+               "rank_3/model.ckpt: tensor \"tied\": rank 3 disagrees with");
   pack(other, "d", Share::OfRank(2));
   EXPECT_ERROR(
       UnpackModel({folder_ / "c", folder_ / "d"}, folder_ / "back.safetensors"),
