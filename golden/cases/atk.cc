@@ -71,8 +71,10 @@ absl::Status ReadArgument(const JsonField& input, const std::string& case_name,
       if (!list.is_array()) list = Json::array();
       list.push_back(ValueOfAttribute(item));
     }
-  } else if (input["type"].Text() != "tensor") {
+  } else if (IsOneOf(input["type"].Text(), "attr attrs scalar")) {
     call.attributes[PlainName(input["name"].Text())] = ValueOfAttribute(input);
+  } else if (input["type"].Text() != "tensor") {
+    input["type"].Fail("expected tensor, attr or scalar");
   } else if (input["name"].Text() == "out") {
     const Shape shape = input["shape"] ? input["shape"].List() : Shape();
     call.outputs = {RowTensor{.type = input["dtype"].Type(),

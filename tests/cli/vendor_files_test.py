@@ -179,6 +179,13 @@ def test_an_atk_case_binds_its_tensors_by_position():
     np.testing.assert_allclose(values("aclnnAddmm_7/output/y", 4, 5), want, rtol=1e-6)
 
 
+def test_an_input_of_an_unknown_kind_is_not_dropped():
+    inputs = [atk_tensor(name, "fp32", 4, 4) for name in "ABC"]
+    inputs[2]["type"] = "tenser"
+    Path("cases.json").write_text(json.dumps([{"id": 1, "aclnn_name": "Gemm", "inputs": inputs}]))
+    assert "inputs[2].type" in run("golden cases.json out", 2)
+
+
 @pytest.mark.parametrize(("x1", "x2"), [((4, 2), (16, 1)), ((4, 16), (16, 8))])
 def test_int32_operands_hold_int4_packed_or_not(x1, x2):
     operands = atk_tensor("x1", "int32", *x1), atk_tensor("x2", "int32", *x2)
