@@ -36,7 +36,7 @@ class Job {
   template <typename T>
   static absl::StatusOr<T> RunFor(absl::FunctionRef<absl::StatusOr<T>()> work) {
     absl::StatusOr<T> result;
-    const absl::Status status = Run([&] { return (result = work()).status(); });
+    absl::Status status = Run([&] { return (result = work()).status(); });
     if (!status.ok()) return status;
     return result;
   }

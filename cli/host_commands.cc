@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "npuref/base/text.h"
 #include "npuref/cli/command_line.h"
 #include "npuref/cli/common_flags.h"
 #include "npuref/embedded/freeze.h"

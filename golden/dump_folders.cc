@@ -10,6 +10,7 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
+#include "npuref/base/text.h"
 #include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/dumps/dump_run.h"
 #include "npuref/layout/layout.h"

@@ -18,6 +18,7 @@
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
+#include "npuref/base/text.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/model/earlier_pack.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "npuref/base/job.h"
 #include "npuref/base/status.h"
+#include "npuref/base/text.h"
 #include "npuref/golden/cases/aclnn_calls.h"
 #include "npuref/golden/cases/case.h"
 #include "npuref/golden/cases/case_file.h"

@@ -32,6 +32,7 @@
 #include "npuref/layout/storage.h"
 #include "npuref/layout/tensor.h"
 #include "npuref/layout/views.h"
+#include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
