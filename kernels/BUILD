@@ -18,6 +18,13 @@ SIMD_SOURCES = [
     "transpose_narrow.cc",
 ]
 
+# The embedded library does without these.
+HOST_SIMD_SOURCES = [
+    "depthwise.cc",
+    "gemm_float64.cc",
+    "quantize.cc",
+]
+
 SOURCES = SIMD_SOURCES + [
     "dot.cc",
     "step.cc",
@@ -25,13 +32,10 @@ SOURCES = SIMD_SOURCES + [
 
 npuref_core_library(
     name = "kernels",
-    srcs = SOURCES + [
-        "quantize.cc",
-        "targets.cc",
-    ],
+    srcs = SOURCES + HOST_SIMD_SOURCES + ["targets.cc"],
     hdrs = glob(["*.h"]),
     linkstatic = True,
-    textual_hdrs = SIMD_SOURCES + ["quantize.cc"],
+    textual_hdrs = SIMD_SOURCES + HOST_SIMD_SOURCES,
     deps = [
         "//base:core",
         "@highway//:hwy",

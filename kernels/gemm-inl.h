@@ -50,6 +50,28 @@ HWY_INLINE V WithOneNan(V sum) {
   return hn::IfThenElse(hn::IsNaN(sum), hn::Set(hn::DFromV<V>(), NAN), sum);
 }
 
+// a * b + sum in float32, rounded once.
+#if HWY_NATIVE_FMA
+template <typename V>
+HWY_INLINE V Fused(V a, V b, V sum) {
+  return hn::MulAdd(a, b, sum);
+}
+#else
+// Without the instruction, Highway's MulAdd would round twice. Inlined, these
+// calls would be a sixth of the embedded library.
+template <typename V>
+HWY_NOINLINE V Fused(V a, V b, V sum) {
+  const hn::DFromV<V> d;
+  float lanes[3][kFloatLanes];
+  hn::StoreU(a, d, lanes[0]);
+  hn::StoreU(b, d, lanes[1]);
+  hn::StoreU(sum, d, lanes[2]);
+  for (int i = 0; i < kFloatLanes; ++i)
+    lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
+  return hn::LoadU(d, lanes[2]);
+}
+#endif
+
 // The sums of kRows rows by kTileVectors vectors, in registers.
 template <typename T, int kRows>
 struct RegisterTile {

@@ -22,22 +22,6 @@ namespace {
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 
-#if HWY_NATIVE_FMA
-HWY_INLINE V Fused(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
-#else
-// Without the instruction, Highway's MulAdd would round twice. Inlined, these
-// calls would be a sixth of the embedded library.
-HWY_NOINLINE V Fused(V a, V b, V sum) {
-  float lanes[3][kFloatLanes];
-  hn::StoreU(a, D(), lanes[0]);
-  hn::StoreU(b, D(), lanes[1]);
-  hn::StoreU(sum, D(), lanes[2]);
-  for (int i = 0; i < kFloatLanes; ++i)
-    lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
-  return hn::LoadU(D(), lanes[2]);
-}
-#endif
-
 template <int kRows>
 HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row,
                                int64_t column) {
@@ -48,7 +32,7 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock& block, int64_t row,
   tile.Accumulate(reinterpret_cast<const float*>(block.a) + row * block.a_pitch,
                   block.a_pitch,
                   reinterpret_cast<const float*>(block.b) + column * block.k,
-                  block.k, Fused);
+                  block.k, Fused<V>);
   const int64_t pitch = block.sums_pitch;
   float* sums = reinterpret_cast<float*>(block.sums) + row * pitch + column;
   tile.ForEach([=](V sum, int i, int64_t j) {

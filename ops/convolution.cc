@@ -9,6 +9,7 @@
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
 #include "npuref/layout/views.h"
+#include "npuref/ops/gemm/depthwise.h"
 #include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/gemm/product.h"
 #include "npuref/ops/gemm/unit.h"
@@ -50,14 +51,15 @@ absl::StatusOr<Factors> WeightsOf(const TensorRef& filter,
 // the first spatial axis. Each box's input and output stay in the cache.
 class Bands {
  public:
-  Bands(const ConvGeometry& geometry, const Shape& output) : output_(output) {
-    constexpr int64_t kBandBytes = 3 << 19;
+  Bands(const ConvGeometry& geometry, const Shape& output, bool is_depthwise)
+      : output_(output) {
     // Packing the filter again for each band needs some hundreds of pixels to
-    // pay.
-    constexpr int64_t kLeastPixels = 256;
+    // pay. Depthwise sums pack nothing, and want the second cache.
+    const int64_t band_bytes = is_depthwise ? 1 << 18 : 3 << 19;
+    const int64_t least_pixels = is_depthwise ? 49 : 256;
     const int64_t pixel_bytes =
         4 * std::max(output[1], geometry.input[1] * geometry.strides.back());
-    const int64_t pixels = std::max(kBandBytes / pixel_bytes, kLeastPixels);
+    const int64_t pixels = std::max(band_bytes / pixel_bytes, least_pixels);
     const int64_t image_pixels = ElementCount(output) / output[0] / output[1];
     const int64_t most_lines = CeilDiv(pixels, image_pixels / output[2]);
     images_ = CeilDiv(
@@ -218,7 +220,13 @@ absl::Status Convolution::RunBands(Tensor& result, ThreadPool* pool) const {
   const Layout& out = result.layout();
   std::byte* const out_data = result.bytes().data();
   if (ElementCount(out.shape()) == 0) return absl::OkStatus();
-  const Bands bands(geometry_, channels_first_shape_);
+  std::optional<DepthwiseSums> depthwise;
+  if (DepthwiseSums::Serves(no_pixels_, geometry_)) {
+    NPUREF_ASSIGN_OR_RETURN(depthwise, DepthwiseSums::Make(no_pixels_));
+  }
+  // The GEMM has cast its sums already.
+  const CastOptions cast = depthwise ? no_pixels_.out_cast : CastOptions();
+  const Bands bands(geometry_, channels_first_shape_, depthwise.has_value());
   // Bands of 4-bit elements may meet within a byte.
   const bool share_bands = bands.count() > 1 && Bits(out.type()) != 4;
   return TryParallelFor(
@@ -228,12 +236,14 @@ absl::Status Convolution::RunBands(Tensor& result, ThreadPool* pool) const {
         const Slice box = {.offset = Logical(band.offset),
                            .shape = Logical(band.shape)};
         NPUREF_ASSIGN_OR_RETURN(const Contraction sums, Sums(box));
-        NPUREF_ASSIGN_OR_RETURN(const Tensor values,
-                                RunProduct(sums, share_bands ? nullptr : pool));
+        NPUREF_ASSIGN_OR_RETURN(
+            const Tensor values,
+            depthwise ? depthwise->Run(sums)
+                      : RunProduct(sums, share_bands ? nullptr : pool));
         NPUREF_ASSIGN_OR_RETURN(
             const Program program,
             Program::Make(values.layout(),
-                          UncheckedSlice(out, box.offset, box.shape), {},
+                          UncheckedSlice(out, box.offset, box.shape), cast,
                           /*pad=*/false));
         program.Run(values.bytes(), out_data);
         return absl::OkStatus();

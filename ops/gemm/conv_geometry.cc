@@ -160,26 +160,41 @@ absl::StatusOr<Patches> Patches::Make(const ConvGeometry& geometry,
   return patches;
 }
 
+const std::byte* Patches::PatchOf(int64_t pixel) const {
+  Shape corner = Unravel(pixel, output_pixels_);
+  for (int axis = 0; axis < geometry_.spatial_axes(); ++axis)
+    corner[1 + axis] *= geometry_.strides[axis];
+  corner.push_back(0);
+  return pixels_->bytes().data() +
+         ByteSize(packed_type(), Ravel(corner, pixels_->layout().shape()));
+}
+
+int64_t Patches::patch_step() const {
+  return geometry_.strides.back() * geometry_.input[1];
+}
+
+int64_t Patches::PlaceOf(int64_t k) const {
+  const ConvGeometry::Term term = geometry_.TermOf(k);
+  const Shape tap = Unravel(term.tap, TapsOf(geometry_.filter));
+  Shape place = {0};
+  for (int axis = 0; axis < tap.size(); ++axis)
+    place.push_back(tap[axis] * geometry_.dilations[axis]);
+  place.push_back(term.channel);
+  return Ravel(place, pixels_->layout().shape());
+}
+
 std::vector<Patches::Run> Patches::RunsOf(int64_t first_k,
                                           int64_t count) const {
   const int64_t block_size = geometry_.channel_block;
-  const Shape taps = TapsOf(geometry_.filter);
   std::vector<Run> runs;
   for (int64_t k = first_k; k < first_k + count;
        k = RoundUp(k + 1, block_size)) {
-    const auto [channel, tap_index] = geometry_.TermOf(k);
+    const int64_t channel = geometry_.TermOf(k).channel;
     const int64_t length =
         std::min({block_size - k % block_size, first_k + count - k,
                   geometry_.group_channels() - channel});
     if (length <= 0) continue;
-    const Shape tap = Unravel(tap_index, taps);
-    Shape place = {0};
-    for (int axis = 0; axis < tap.size(); ++axis)
-      place.push_back(tap[axis] * geometry_.dilations[axis]);
-    place.push_back(channel);
-    const Run run = {.from = Ravel(place, pixels_->layout().shape()),
-                     .to = k - first_k,
-                     .count = length};
+    const Run run = {.from = PlaceOf(k), .to = k - first_k, .count = length};
     const bool continues_last =
         !runs.empty() && runs.back().from + runs.back().count == run.from &&
         runs.back().to + runs.back().count == run.to;
@@ -193,7 +208,6 @@ std::vector<Patches::Run> Patches::RunsOf(int64_t first_k,
 }
 
 void Patches::Read(int64_t group, const Rect& rect, std::byte* block) const {
-  const Shape& held = pixels_->layout().shape();
   const int64_t width = ItemSize(packed_type());
   const int64_t row_bytes = rect.columns * width;
   if (geometry_.group_channels() % geometry_.channel_block != 0)
@@ -201,16 +215,13 @@ void Patches::Read(int64_t group, const Rect& rect, std::byte* block) const {
   const std::vector<Run> runs = RunsOf(rect.column, rect.columns);
   // Each turn takes the pixels of one line along the last spatial axis.
   for (int64_t row = 0; row < rect.rows;) {
-    Shape corner = Unravel(rect.row + row, output_pixels_);
-    const Loop line = {.extent = std::min(output_pixels_.back() - corner.back(),
+    const int64_t pixel = rect.row + row;
+    const Loop line = {.extent = std::min(line_pixels() - pixel % line_pixels(),
                                           rect.rows - row),
-                       .src = geometry_.strides.back() * held.back() * width,
+                       .src = patch_step() * width,
                        .dst = row_bytes};
-    for (int axis = 0; axis < geometry_.spatial_axes(); ++axis)
-      corner[1 + axis] *= geometry_.strides[axis];
-    corner.push_back(group * geometry_.group_channels());
     const std::byte* first_patch =
-        pixels_->bytes().data() + Ravel(corner, held) * width;
+        PatchOf(pixel) + group * geometry_.group_channels() * width;
     for (const Run& run : runs) {
       Tile tile = OneRun(run.count * width);
       tile.loops[1] = line;

@@ -94,6 +94,15 @@ class Patches {
   // Writes dense rows of packed_type().
   void Read(int64_t group, const Rect& rect, std::byte* block) const;
 
+  // The patches in place, as elements of packed_type(). A line is the output's
+  // pixels along its last spatial axis.
+  int64_t line_pixels() const { return output_pixels_.back(); }
+  const std::byte* PatchOf(int64_t pixel) const;
+  // The elements from one patch of a line to the next.
+  int64_t patch_step() const;
+  // Where this k lies in a patch of the first group.
+  int64_t PlaceOf(int64_t k) const;
+
  private:
   // Consecutive k whose values are neighbours in the input. Places count
   // elements, from a patch's first one and from the rectangle's first column.

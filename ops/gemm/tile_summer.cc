@@ -1,12 +1,14 @@
 #include "npuref/ops/gemm/tile_summer.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <vector>
 
 #include "npuref/base/status.h"
 #include "npuref/kernels/dot.h"
+#include "npuref/kernels/gemm_float64.h"
 
 namespace npuref {
 namespace {
@@ -15,6 +17,25 @@ namespace {
 int64_t EvenPart(int64_t extent, int64_t most, int64_t step) {
   extent = std::max<int64_t>(extent, 1);
   return RoundUp(CeilDiv(extent, CeilDiv(extent, most)), step);
+}
+
+// Whether the exact unit should first try plain float64. That serves if a sum
+// is only needed to float32's precision, and pays if the products are long.
+bool TriesFloat64(const Contraction& contraction) {
+  const Arithmetic& arithmetic = contraction.arithmetic;
+  return IsFloat(contraction.out_type) && Bits(contraction.out_type) <= 32 &&
+         arithmetic.a.fraction_bits + arithmetic.b.fraction_bits > 30;
+}
+
+// Whether all numbers within `error` of `sum` round alike to float32 and to any
+// narrower float, in every mode. They do if they agree up to the bit after
+// float32's last.
+bool RoundsAlike(double sum, double error) {
+  constexpr int kLaterBits = 52 - 24;
+  return (std::bit_cast<uint64_t>(sum - error) ^
+          std::bit_cast<uint64_t>(sum + error)) >>
+             kLaterBits ==
+         0;
 }
 
 }  // namespace
@@ -90,6 +111,18 @@ void TileSummer::SetStart(const Shape& batch, const Rect& tile,
 absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
                              int64_t k_begin, int64_t k_end, bool with_bias) {
   SetStart(batch, tile, with_bias);
+  if (exact_ && TriesFloat64(contraction_)) {
+    NPUREF_RETURN_IF_ERROR(SumBy(Float64Kernel(), batch, tile, k_begin, k_end));
+    if (SettleFloat64Sums(tile, k_end - k_begin))
+      return FinishExact(batch, tile, k_begin, k_end);
+  }
+  NPUREF_RETURN_IF_ERROR(SumBy(kernel_, batch, tile, k_begin, k_end));
+  return exact_ ? FinishExact(batch, tile, k_begin, k_end) : absl::OkStatus();
+}
+
+absl::Status TileSummer::SumBy(const GemmKernel& kernel, const Shape& batch,
+                               const Rect& tile, int64_t k_begin,
+                               int64_t k_end) {
   const int64_t row_bytes = ByteSize(type_, pitch());
   for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i)
     std::memcpy(sums() + i * row_bytes, At(kStart),
@@ -104,8 +137,8 @@ absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
     block.k = block.a_pitch = std::min(blocking_.block_depth, k_end - k);
     NPUREF_RETURN_IF_ERROR(
         a_.Read(batch, {tile.row, k, tile.rows, block.k}, At(kA)));
-    if (kernel_.prepare_a != nullptr)
-      kernel_.prepare_a(contraction_.arithmetic, block);
+    if (kernel.prepare_a != nullptr)
+      kernel.prepare_a(contraction_.arithmetic, block);
     for (int64_t j = 0; j < tile.columns; j += blocking_.block_columns) {
       const int64_t columns =
           std::min(blocking_.block_columns, tile.columns - j);
@@ -115,12 +148,38 @@ absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
       block.sums = sums() + ByteSize(type_, j);
       block.start = k == k_begin ? At(kStart) + ByteSize(type_, j) : block.sums;
       block.start_pitch = k == k_begin ? 0 : pitch();
-      if (kernel_.prepare_b != nullptr)
-        kernel_.prepare_b(contraction_.arithmetic, block);
-      kernel_.multiply(contraction_.arithmetic, block);
+      if (kernel.prepare_b != nullptr)
+        kernel.prepare_b(contraction_.arithmetic, block);
+      kernel.multiply(contraction_.arithmetic, block);
     }
   }
-  return exact_ ? FinishExact(batch, tile, k_begin, k_end) : absl::OkStatus();
+  return absl::OkStatus();
+}
+
+// Gives Float64Kernel's sums the form of the exact unit's: a second part of 0
+// where the first rounds as the true sum does, and otherwise of NaN. False if
+// so many are left that the exact unit's own kernel is quicker.
+bool TileSummer::SettleFloat64Sums(const Rect& tile, int64_t depth) {
+  // A product goes through its block's additions, and then through one for each
+  // block. The last factor covers the roundings of the bound itself.
+  const int64_t additions = std::min(depth, blocking_.block_depth) +
+                            CeilDiv(depth, blocking_.block_depth) + 2;
+  const double share = static_cast<double>(additions) * 0x1p-53 * 1.01;
+  const double* start = At<double>(kStart);
+  int64_t unsettled = 0;
+  for (int64_t i = 0; i < tile.rows; ++i) {
+    const double* sums = At<double>(kSums) + i * pitch_;
+    double* sizes = At<double>(kSums) + i * pitch_ + pitch_ / 2;
+    for (int64_t j = 0; j < tile.columns; ++j) {
+      const bool is_settled =
+          sizes[j] == 0 || !std::isfinite(sums[j]) ||
+          RoundsAlike(sums[j], share * (sizes[j] + std::fabs(start[j])));
+      sizes[j] = is_settled ? 0 : NAN;
+      unsettled += is_settled ? 0 : 1;
+    }
+  }
+  constexpr int64_t kRedoCost = 32;
+  return unsettled * kRedoCost <= tile.rows * tile.columns;
 }
 
 // Joins the two parts of each sum. Those that they could not hold are summed

@@ -76,6 +76,9 @@ class TileSummer {
   }
 
   void SetStart(const Shape& batch, const Rect& tile, bool with_bias);
+  absl::Status SumBy(const GemmKernel& kernel, const Shape& batch,
+                     const Rect& tile, int64_t k_begin, int64_t k_end);
+  bool SettleFloat64Sums(const Rect& tile, int64_t depth);
   absl::Status FinishExact(const Shape& batch, const Rect& tile,
                            int64_t k_begin, int64_t k_end);
 

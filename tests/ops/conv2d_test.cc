@@ -83,6 +83,39 @@ TEST_P(Conv2DTest, SumsEachWindowInTheFiltersStoredOrder) {
   }
 }
 
+TEST_P(Conv2DTest, DepthwiseSumsAreThoseOfTheUnit) {
+  Random random(4);
+  ThreadPool pool(3);
+  for (int i = 0; i < 24 && !HasFailure(); ++i) {
+    const int64_t channels = i == 0 ? 300 : random.Between(2, 40);
+    Conv2DOptions options = {{random.Between(1, 2), random.Between(1, 2)},
+                             {random.Between(1, 2), random.Between(1, 2)},
+                             {random.Between(0, 2), 1, 0, random.Between(0, 2)},
+                             channels};
+    const DataType type = random.Pick({kFloat16, kFloat32});
+    const Tensor x = AnyTensor(
+        random, type, {2, channels, i == 0 ? 21 : 6, random.Between(5, 24)});
+    const Tensor w =
+        AnyTensor(random, type,
+                  {channels, 1, random.Between(1, 3), random.Between(1, 3)});
+    const Tensor bias = AnyTensor(random, kFloat32, {channels});
+    options.bias = bias.ref();
+    options.out_type = random.Pick({kFloat32, kFloat16, kInt8});
+    options.out_cast = {.rounding = Rounding::kFloor, .saturate = true};
+    const Tensor y =
+        Conv2D(
+            Stored(x.ref(), {random.Pick({"NC1HWC0", "NCHW"}), "NCHW"}).ref(),
+            w.ref(), options, &pool)
+            .value();
+    const Tensor sums =
+        Expected(x, w, RealsOf(bias.ref()), options, y.layout().shape());
+    EXPECT_TRUE(SameBytes(
+        y.bytes(),
+        Tensor::Copy(sums.ref(), y.layout(), options.out_cast)->bytes()))
+        << i;
+  }
+}
+
 TEST_P(Conv2DTest, BandsThreadsAndOriginsChangeNothing) {
   Random random(2);
   ThreadPool pool(7);

@@ -123,6 +123,23 @@ TEST(UnitOracleTest, ExactRoundsTheTrueSumOnceToTheOutputType) {
   }
 }
 
+// Plain float64 settles the ordinary sums here. It would round the first of
+// each column the wrong way, since it loses the term that breaks a tie.
+TEST(UnitOracleTest, ExactFindsTheFewSumsThatFloat64CannotSettle) {
+  Random random(7);
+  constexpr int64_t kRows = 80;
+  constexpr int64_t kDepth = 300;
+  Reals a = RealsOf(AnyTensor(random, kFloat32, {kRows, kDepth}).ref());
+  Reals b = RealsOf(AnyTensor(random, kFloat32, {kDepth, 3}).ref());
+  std::fill_n(a.begin(), kDepth, 0);
+  std::ranges::copy(Reals{1, 0x1p-24, 0x1p-80}, a.begin());
+  std::ranges::copy(Reals{1, -1, 1, 1, -1, 3, 1, -1, -1}, b.begin());
+  CheckOnEveryTarget({TensorOf(kFloat32, {kRows, kDepth}, a),
+                      TensorOf(kFloat32, {kDepth, 3}, b),
+                      TensorOf(kFloat32, {3}, Reals{0, 0, 0})},
+                     "exact", oracle::ExactSum);
+}
+
 TEST(UnitOracleTest, BlockFusedFollowsItsFourParameters) {
   Random random(3);
   for (int i = 0; i < 1000 && !HasFailure(); ++i) {
