@@ -257,7 +257,8 @@ void Register() {
   }
   const std::pair<const char*, DataType> rows[] = {
       {"fp32", kFloat32}, {"fp32", kFloat16}, {"fp32", kBFloat16},
-      {"int32", kInt8},   {"h100", kFloat16}, {"exact", kFloat16}};
+      {"int32", kInt8},   {"h100", kFloat16}, {"exact", kFloat16},
+      {"exact", kFloat32}};
   for (const auto& [unit, type] : rows) {
     const std::string group = absl::StrCat(unit, "/", Name(type));
     for (const Workload& work : kWorkloads) {

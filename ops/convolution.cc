@@ -55,7 +55,7 @@ class Bands {
       : output_(output) {
     // Packing the filter again for each band needs some hundreds of pixels to
     // pay. Depthwise sums pack nothing, and want the second cache.
-    const int64_t band_bytes = is_depthwise ? 1 << 18 : 3 << 19;
+    const int64_t band_bytes = is_depthwise ? 1 << 19 : 3 << 19;
     const int64_t least_pixels = is_depthwise ? 49 : 256;
     const int64_t pixel_bytes =
         4 * std::max(output[1], geometry.input[1] * geometry.strides.back());
