@@ -163,7 +163,7 @@ def small_cases(work: Path) -> None:
 
 def listing(work: Path) -> None:
     lines = ["testcase_name,op_name,input_shapes,input_dtypes,output_dtypes,attributes"]
-        row = """c{},mat_mul_v3,"(({},64),(32,64))",'float16','float16',{{'transpose_x2':1}}"""
+    row = """c{},mat_mul_v3,"(({},64),(32,64))",'float16','float16',{{'transpose_x2':1}}"""
     lines += [row.format(i, i % 500 + 1) for i in range(100_000)]
     (work / "table.csv").write_text("\n".join(lines))
     (seconds,) = best(lambda: npuref("golden", work / "table.csv", "--list"), rounds=2)
