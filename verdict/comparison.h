@@ -32,6 +32,8 @@ struct Cause {
   std::string explanation;
   // Of the mismatches, or of a sample of them, those that it predicts.
   double share = 0;
+  // Its parameters, as the text of a JSON object. It may be empty.
+  std::string detail;
 };
 
 // The errors for a picture. The tensor is seen as a matrix of its last axis'
@@ -92,6 +94,9 @@ struct Comparison {
   // If CompareOptions::identify asked, and they could be tried: the named units
   // that give every bit of the device's tensor.
   std::optional<std::vector<std::string>> units;
+  // For a failure without a cause: the text of a case with tracer inputs, on
+  // which the device would show what it read. It may be empty.
+  std::string follow_up;
 };
 
 }  // namespace npuref
