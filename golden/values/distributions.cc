@@ -19,6 +19,29 @@
 namespace npuref {
 namespace {
 
+// The place of the 1 in a tracer line: 0, the powers of two, the last place,
+// and then three and five times the powers of two.
+int64_t TracedPlace(int64_t tracer, int64_t length) {
+  if (tracer == 0) return 0;
+  for (const int64_t first : {int64_t{1}, length - 1, int64_t{3}, int64_t{5}}) {
+    for (int64_t place = first; place > 0 && place < length; place *= 2) {
+      if (--tracer == 0) return place;
+    }
+  }
+  return tracer % length;
+}
+
+// An element of a tracer line, or none in another line. Of few lines all are
+// tracers, and otherwise every third of the first 120.
+std::optional<double> Traced(int64_t line, int64_t lines, int64_t place,
+                             int64_t length) {
+  constexpr int64_t kMostTracers = 40;
+  const bool is_mixed = lines >= kMostTracers;
+  if (is_mixed && (line % 3 != 2 || line / 3 >= kMostTracers))
+    return std::nullopt;
+  return place == TracedPlace(is_mixed ? line / 3 : line, length) ? 1 : 0;
+}
+
 using enum ValueKind;
 
 // The random numbers of one element: SplitMix64 (Steele et al., 2014).
@@ -160,6 +183,10 @@ class Drawer {
                        rows_ * columns_ == 1
                    ? Uniform(index)
                    : 0;
+      case kTracerRows:
+        return Traced(row, rows_, column, columns_).value_or(Uniform(index));
+      case kTracerColumns:
+        return Traced(column, columns_, row, rows_).value_or(Uniform(index));
       default: {
         const double shared = Uniform(index - column % 2 - row % 2 * columns_);
         return draw_.kind == kPaired || (row + column) % 2 == 0
@@ -227,9 +254,10 @@ absl::StatusOr<Tensor> DrawnComplex(const Layout& layout, const Draw& draw,
 
 absl::StatusOr<ValueKind> ParseValueKind(std::string_view text) {
   constexpr std::string_view kNames[] = {
-      "uniform",    "real",    "normal",  "laplace",    "beta",
-      "triangular", "relu",    "sigmoid", "tanh",       "softmax",
-      "subnormal",  "special", "paired",  "cancelling", "tile_edges"};
+      "uniform",     "real",          "normal",  "laplace",    "beta",
+      "triangular",  "relu",          "sigmoid", "tanh",       "softmax",
+      "subnormal",   "special",       "paired",  "cancelling", "tile_edges",
+      "tracer_rows", "tracer_columns"};
   return ParseChoice<ValueKind>("distribution", text, kNames);
 }
 

@@ -32,7 +32,9 @@ enum class ValueKind : uint8_t {
   kSpecial,
   kPaired,
   kCancelling,
-  kTileEdges
+  kTileEdges,
+  kTracerRows,
+  kTracerColumns
 };
 
 absl::StatusOr<ValueKind> ParseValueKind(std::string_view text);
