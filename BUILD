@@ -18,6 +18,7 @@ LAYERS = [
     "model",
     "verdict/residual",
     "verdict",
+    "diagnosis/inference",
     "diagnosis",
     "golden/values",
     "golden/cases",
