@@ -9,6 +9,7 @@ npuref_layer(
     deps = [
         "//base",
         "//base:core",
+        "//diagnosis/inference",
         "//kernels",
         "//layout",
         "//ops",

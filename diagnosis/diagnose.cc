@@ -9,11 +9,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/float_mode.h"
+#include "npuref/base/job.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/status.h"
+#include "npuref/diagnosis/follow_up.h"
 #include "npuref/diagnosis/hypotheses.h"
 #include "npuref/diagnosis/pattern.h"
 #include "npuref/layout/layout.h"
@@ -21,35 +24,100 @@
 #include "npuref/layout/tensor.h"
 #include "npuref/layout/views.h"
 #include "npuref/verdict/blindness.h"
+#include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {
 
-constexpr Hypothesis kOfAnySize[] = {
-    OtherC0,        TransposedResult, OtherFormat,  OtherType,
-    ConvertedTwice, RowPitch,         ShiftedBuffer};
+// Each list has the causes that say more before those that they also satisfy.
+// Two swapped ranks, or other pads, can look like a shift.
+constexpr Hypothesis kBeforeLayout[] = {SwappedRanks, OtherWindow};
+constexpr Hypothesis kOfLayout[] = {OtherC0,      TransposedResult, OtherFormat,
+                                    OtherType,    ConvertedTwice,   RowPitch,
+                                    ShiftedBuffer};
+constexpr Hypothesis kOfValues[] = {
+    WrongReduce,    MisappliedValues, OtherRounding,  Overflow,
+    OtherEncoding,  UnwrittenTiles,   NarrowedInputs, MisreadLineValues,
+    OtherFactor,    MiscountedK,      PaddingRead,    NarrowAccumulator,
+    MisplacedByMap, StaleAccumulator, MisreadOperand, MisplacedAnyhow};
+// These can explain errors that are each within their limits.
+constexpr Hypothesis kOfSmallErrors[] = {MisappliedValues, NarrowedInputs,
+                                         MiscountedK,      NarrowAccumulator,
+                                         StaleAccumulator, MisreadOperand};
 
-// Before those: a swap of two ranks can look like a shift.
-constexpr Hypothesis kFirst[] = {SwappedRanks};
-constexpr Hypothesis kLater[] = {WrongReduce, WrongBias,      OtherRounding,
-                                 Overflow,    MisreadInputs,  UnwrittenTiles,
-                                 DroppedTail, NarrowedInputs, ConstantFactor,
-                                 PaddingRead, SpoiltTail,     MisplacedValues};
+// A cause that explains this share of the mismatches ends the search.
+constexpr double kConclusiveShare = 0.95;
+// Fewer mismatches than this may be only the tip of a fault.
+constexpr int64_t kFewMismatches = 64;
 
-std::optional<Cause> FindCause(const Evidence& evidence) {
+void TestEach(std::span<const Hypothesis> hypotheses, const Evidence& evidence,
+              BestCause& best) {
   if (evidence.wrong.empty() || Info(evidence.type()).kind == TypeKind::kOpaque)
-    return std::nullopt;
-  BestCause best;
-  const auto test = [&](std::span<const Hypothesis> hypotheses) {
-    for (const Hypothesis hypothesis : hypotheses) {
-      if (!best.cause() || best.cause()->share < 0.95)
-        hypothesis(evidence, best);
+    return;
+  for (const Hypothesis hypothesis : hypotheses) {
+    LeaveIfStopped();
+    if (!best.cause() || best.cause()->share < kConclusiveShare)
+      hypothesis(evidence, best);
+  }
+}
+
+// Marks the elements whose errors are above the root of their mean square.
+std::vector<uint8_t> LargerErrors(const Findings& findings) {
+  const Layout& layout = findings.want->ref.layout;
+  std::vector<uint8_t> marks(ElementCount(layout.shape()));
+  const auto for_each_error = [&](const auto& visit) {
+    double want[kNumberChunk];
+    double got[kNumberChunk];
+    for (int64_t first = 0; first < std::ssize(marks); first += kNumberChunk) {
+      const int64_t size = std::min(kNumberChunk, std::ssize(marks) - first);
+      ElementNumbers(layout.type(), findings.want->ref.bytes, first, size,
+                     want);
+      ElementNumbers(layout.type(), findings.got->ref.bytes, first, size, got);
+      for (int64_t i = 0; i < size; ++i) visit(first + i, got[i] - want[i]);
     }
   };
-  if (evidence.findings != nullptr) test(kFirst);
-  test(kOfAnySize);
-  if (evidence.findings != nullptr) test(kLater);
-  return best.cause();
+  double mean_square = 0;
+  for_each_error([&](int64_t, double error) {
+    mean_square += std::isfinite(error) ? error * error : 0;
+  });
+  mean_square /= static_cast<double>(marks.size());
+  for_each_error([&](int64_t index, double error) {
+    marks[index] = error * error > mean_square ? 1 : 0;
+  });
+  return marks;
+}
+
+// Gives a failure of the right size its cause, or else what else there is to
+// say.
+void Diagnose(const Expectation& expectation, Bytes actual,
+              const RankContext& ranks, const CaseContext& context,
+              Findings& findings) {
+  Comparison& result = findings.comparison;
+  BestCause best;
+  if (result.mismatches > 0) {
+    const Evidence evidence(expectation, actual, &findings, &findings.failed,
+                            ranks, context);
+    TestEach(kBeforeLayout, evidence, best);
+    TestEach(kOfLayout, evidence, best);
+    TestEach(kOfValues, evidence, best);
+    if (!best.cause() && best.note().empty() && context.spec != nullptr)
+      result.follow_up = FollowUpCase(evidence, *context.spec);
+  }
+  const bool may_lie_below_limits = expectation.rule.kind == Rule::kResidual &&
+                                    expectation.derivation != nullptr &&
+                                    result.special_mismatches == 0 &&
+                                    result.mismatches < kFewMismatches;
+  if (!best.cause() && may_lie_below_limits && findings.want && findings.got) {
+    const std::vector<uint8_t> marks = LargerErrors(findings);
+    best.suspect_ks.clear();
+    if (std::ranges::count(marks, 1) > result.mismatches)
+      TestEach(kOfSmallErrors,
+               Evidence(expectation, actual, &findings, &marks, ranks, context),
+               best);
+  }
+  result.cause = best.cause();
+  if (!result.cause && !best.note().empty())
+    absl::StrAppend(&result.pattern, "; ", best.note());
 }
 
 // The tensors like this one that have so many bytes.
@@ -91,10 +159,11 @@ absl::StatusOr<Comparison> DiagnoseSize(const Expectation& expectation,
                                         const RankContext& ranks) {
   const Layout& layout = expectation.golden.layout;
   NPUREF_RETURN_IF_ERROR(expectation.golden.Check());
-  NPUREF_ASSIGN_OR_RETURN(const Evidence evidence,
-                          Evidence::Make(expectation, actual, nullptr, ranks));
   const std::string problem(TensorRef{layout, actual}.Check().message());
-  std::optional<Cause> cause = FindCause(evidence);
+  BestCause best;
+  TestEach(kOfLayout,
+           Evidence(expectation, actual, nullptr, nullptr, ranks, {}), best);
+  std::optional<Cause> cause = best.cause();
   if (!cause) return Invalid(problem, WhatHasSize(layout, std::ssize(actual)));
   const int64_t elements = ElementCount(layout.shape());
   return Comparison{.layout = layout.ToString(),
@@ -113,7 +182,8 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
                                             Bytes actual,
                                             const RankContext& ranks,
                                             bool with_metrics, bool with_map,
-                                            ThreadPool* pool) {
+                                            ThreadPool* pool,
+                                            const CaseContext& context) {
   const DefaultFloatMode float_mode;
   const Layout& layout = expectation.golden.layout;
   if (std::ssize(actual) != layout.byte_size() && IsWholeTensor(layout))
@@ -122,13 +192,12 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
                           Judge(expectation, actual, with_metrics, pool));
   Comparison& result = findings.comparison;
   NPUREF_RETURN_IF_ERROR(AssessSight(expectation, findings, pool));
-  if (result.passed || result.mismatches == 0) return std::move(result);
-  result.pattern = DescribePattern(layout, findings.failed, ranks);
-  NPUREF_ASSIGN_OR_RETURN(
-      const Evidence evidence,
-      Evidence::Make(expectation, actual, &findings, ranks));
-  result.cause = FindCause(evidence);
-  if (with_map) result.map = MapErrors(layout, findings);
+  if (result.passed) return std::move(result);
+  if (result.mismatches > 0)
+    result.pattern = DescribePattern(layout, findings.failed, ranks);
+  Diagnose(expectation, actual, ranks, context, findings);
+  if (with_map && result.mismatches > 0)
+    result.map = MapErrors(layout, findings);
   return std::move(result);
 }
 

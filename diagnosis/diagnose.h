@@ -19,7 +19,8 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
                                             Bytes actual,
                                             const RankContext& ranks,
                                             bool with_metrics, bool with_map,
-                                            ThreadPool* pool);
+                                            ThreadPool* pool,
+                                            const CaseContext& context = {});
 
 }  // namespace npuref
 

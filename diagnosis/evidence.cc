@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <span>
 #include <utility>
 
 #include "npuref/base/status.h"
@@ -14,8 +15,14 @@ namespace {
 
 constexpr int64_t kWrongSamples = 64;
 constexpr int64_t kRightSamples = 24;
+constexpr int64_t kConfirmingElements = 160;
+constexpr int64_t kBorderElements = 8;
 // So few values can agree by chance.
 constexpr size_t kLeastEvidence = 3;
+
+uint64_t Scrambled(int64_t number) {
+  return (number + 1) * 0x9E3779B97F4A7C15 >> 16;
+}
 
 // The ranks of `wanted` out of `total` items: one from each equal part, at a
 // place that follows no stride.
@@ -24,10 +31,10 @@ std::vector<int64_t> Spread(int64_t total, int64_t wanted) {
   wanted = std::min(wanted, total);
   for (int64_t i = 0; i < wanted; ++i) {
     const int64_t begin = i * total / wanted;
-    const uint64_t scrambled = (i + 1) * 0x9E3779B97F4A7C15 >> 16;
-    picks.push_back(
-        begin +
-        static_cast<int64_t>(scrambled % ((i + 1) * total / wanted - begin)));
+
+    picks.push_back(begin +
+                    static_cast<int64_t>(Scrambled(i) %
+                                         ((i + 1) * total / wanted - begin)));
   }
   return picks;
 }
@@ -54,47 +61,152 @@ std::vector<int64_t> Select(const std::vector<uint8_t>& marks, uint8_t mark,
 
 }  // namespace
 
-absl::StatusOr<Evidence> Evidence::Make(const Expectation& expectation,
-                                        Bytes actual, const Findings* findings,
-                                        const RankContext& ranks) {
-  Evidence evidence;
-  evidence.expectation = &expectation;
-  evidence.actual = actual;
-  evidence.findings = findings;
-  evidence.ranks = &ranks;
-  const Derivation* derivation = expectation.derivation;
-  if (derivation == nullptr) {
-    evidence.copy_of_golden_ = std::make_unique<Derivation>(
-        Derivation{.operands = {expectation.golden},
-                   .box = Slice::All(evidence.layout().shape())});
-    derivation = evidence.copy_of_golden_.get();
+Evidence::Evidence(const Expectation& expected, Bytes device_bytes,
+                   const Findings* found,
+                   const std::vector<uint8_t>* wrong_marks,
+                   const RankContext& among_ranks, const CaseContext& context)
+    : expectation(&expected),
+      actual(device_bytes),
+      findings(found),
+      ranks(&among_ranks),
+      marks(wrong_marks) {
+  if (expected.derivation == nullptr) {
+    copy_of_golden_ = std::make_unique<Derivation>(Derivation{
+        .operands = {expected.golden}, .box = Slice::All(layout().shape())});
   }
-  evidence.reader.emplace(*derivation);
-  const int64_t elements = ElementCount(evidence.layout().shape());
-  const int64_t mismatches =
-      findings == nullptr ? elements : findings->comparison.mismatches;
-  for (const uint8_t mark : {1, 0}) {
-    std::vector<int64_t> picks =
-        mark == 1 ? Spread(mismatches, kWrongSamples)
-                  : Spread(elements - mismatches, kRightSamples);
-    if (findings != nullptr)
-      picks = Select(findings->failed, mark, std::move(picks));
-    for (const int64_t index : picks)
-      (mark == 1 ? evidence.wrong : evidence.right)
-          .push_back(evidence.SampleAt(index));
+  reader.emplace(copy_of_golden_ ? *copy_of_golden_ : *expected.derivation);
+  for (const int64_t index : Pick(1, kWrongSamples))
+    wrong.push_back(SampleAt(index));
+  for (const int64_t index : Pick(0, kRightSamples))
+    right.push_back(SampleAt(index));
+  for (const Sample& sample : wrong) {
+    const double slack =
+        OfSum(sample, sample.sum).slack - Spacing(type(), sample.golden);
+    if (std::isfinite(slack)) noise = std::max(noise, slack);
   }
-  for (const Sample& sample : evidence.wrong) {
-    const double slack = evidence.OfSum(sample, sample.sum).slack -
-                         Spacing(evidence.type(), sample.golden);
-    if (std::isfinite(slack)) evidence.noise = std::max(evidence.noise, slack);
+  if (wrong.empty() || Info(type()).kind == TypeKind::kOpaque) return;
+  PickBorders();
+  if (findings == nullptr) return;
+  PickMoreWrong();
+  MakeModel(context);
+}
+
+std::vector<int64_t> Evidence::Pick(uint8_t mark, int64_t wanted) const {
+  if (marks == nullptr)
+    return Spread(mark == 1 ? ElementCount(layout().shape()) : 0, wanted);
+  return Select(*marks, mark, Spread(std::ranges::count(*marks, mark), wanted));
+}
+
+void Evidence::PickMoreWrong() {
+  for (const int64_t index : Pick(1, kConfirmingElements))
+    more_wrong.push_back(ElementAt(Unravel(index, layout().shape())));
+  const auto error_of = [](const Element& element) {
+    const double error = std::fabs(element.actual - element.golden);
+    return std::isnan(error) ? INFINITY : error;
+  };
+  // The very largest errors may be another fault's.
+  const auto large = more_wrong.begin() + std::ssize(more_wrong) * 3 / 4;
+  std::ranges::stable_sort(more_wrong, {}, error_of);
+  std::iter_swap(more_wrong.begin(), large);
+  std::ranges::stable_sort(
+      more_wrong.begin() + 1, more_wrong.end(), {},
+      [](const Element& element) { return Scrambled(element.index); });
+}
+
+void Evidence::PickBorders() {
+  const Shape& shape = layout().shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    Shape face = shape;
+    face[axis] = 1;
+    if (shape[axis] == 1 || ElementCount(face) < kBorderElements / 2) continue;
+    for (const int64_t end : {int64_t{0}, shape[axis] - 1}) {
+      std::vector<Element>& border = borders.emplace_back();
+      for (const int64_t index : Spread(ElementCount(face), kBorderElements)) {
+        Shape at = Unravel(index, face);
+        at[axis] = end;
+        border.push_back(ElementAt(at));
+      }
+    }
   }
-  return evidence;
+}
+
+void Evidence::MakeModel(const CaseContext& context) {
+  if (!derivation().products || derivation().products->depth() == 0) return;
+  auto made = std::make_unique<const SumModel>(derivation(), type());
+  // A golden that is not these sums, or that overflowed, gives nothing to infer
+  // from.
+  const size_t probes = std::min<size_t>(wrong.size(), 8);
+  const auto is_modelled = [&](const Sample& sample) {
+    return Matches(sample.golden,
+                   made->Predict(made->PlaceOf(sample.coordinate)));
+  };
+  if (4 * std::ranges::count_if(std::span(wrong).first(probes), is_modelled) <
+      3 * static_cast<int64_t>(probes))
+    return;
+  model = std::move(made);
+  inputs = SourceInput::AllOf(*model, context.inputs);
+}
+
+Element Evidence::ElementAt(const Shape& coordinate) const {
+  const int64_t index = Ravel(coordinate, layout().shape());
+  if (findings == nullptr)
+    return {.index = index,
+            .coordinate = coordinate,
+            .golden = GoldenAt(coordinate),
+            .actual = NAN};
+  return {.index = index,
+          .coordinate = coordinate,
+          .golden = ElementNumber(type(), findings->want->ref.bytes, index),
+          .actual = ElementNumber(type(), findings->got->ref.bytes, index)};
+}
+
+Observed Evidence::Observe() const {
+  // A sum's likely error, and the same as a share of a sum's usual size.
+  double sum_error = 0;
+  double squares = 0;
+  const std::span<const Element> probes =
+      std::span(more_wrong).first(std::min<size_t>(more_wrong.size(), 8));
+  for (const Element& element : probes) {
+    const Place place = model->PlaceOf(element.coordinate);
+    const Prediction golden = model->Predict(place);
+    const double gain = std::fabs(model->AffineOf(place).gain);
+    if (gain == 0 || !std::isfinite(golden.value + golden.slack)) continue;
+    sum_error = std::max(sum_error,
+                         (golden.slack - Spacing(type(), golden.value)) / gain);
+    squares +=
+        std::pow(golden.value / gain, 2) / static_cast<double>(probes.size());
+  }
+  const double relative =
+      std::min(sum_error / (std::sqrt(squares) + 1e-300), 1e-2);
+  const auto at = [this](const Place& place) {
+    return ElementAt(model->CoordinateOf(place));
+  };
+  const auto rounding_of = [this](const Element& element) {
+    return derivation().MayRound() ? 2 * (Spacing(type(), element.actual) +
+                                          Spacing(type(), element.golden))
+                                   : 0;
+  };
+  Observed observed = {
+      .error =
+          [=, this](const Place& place) {
+            const Element element = at(place);
+            const double error = model->LinearOfOutput(element.actual) -
+                                 model->LinearOfOutput(element.golden);
+            return Prediction{
+                .value = error,
+                .slack = rounding_of(element) / 2 +
+                         sum_error * std::fabs(model->AffineOf(place).gain) +
+                         relative * std::fabs(error)};
+          },
+      .rounding = [=](const Place& place) { return rounding_of(at(place)); },
+      .is_wrong = [=, this](const Place& place) { return IsWrong(at(place)); }};
+  for (const Element& element : more_wrong)
+    observed.wrong.push_back(model->PlaceOf(element.coordinate));
+  return observed;
 }
 
 Sample Evidence::SampleAt(int64_t index) const {
-  Sample sample = {index, Unravel(index, layout().shape())};
-  sample.golden = GoldenAt(sample.coordinate);
-  sample.actual = findings == nullptr ? NAN : ActualAt(sample.coordinate);
+  Sample sample = {ElementAt(Unravel(index, layout().shape()))};
   sample.terms = reader->At(sample.coordinate);
   sample.sum = sample.terms.Sum();
   sample.error = reader->Error(sample.terms);
@@ -153,7 +265,7 @@ bool Evidence::Matches(double value, const Prediction& prediction) {
           std::fabs(value - prediction.value) <= prediction.slack);
 }
 
-bool Evidence::Explains(const Sample& sample, const Prediction& prediction) {
+bool Evidence::Explains(const Element& sample, const Prediction& prediction) {
   if (!Matches(sample.actual, prediction)) return false;
   const double golden_misses_by = std::fabs(sample.actual - sample.golden);
   return !std::isfinite(golden_misses_by) ||
@@ -183,6 +295,53 @@ double Evidence::Share(absl::FunctionRef<Prediction(const Sample&)> predict,
                }) > 0
              ? explained
              : 0;
+}
+
+Confirmation Evidence::Confirm(
+    absl::FunctionRef<Prediction(const Element&)> predict) const {
+  // Some errors are too near the rounding for a prediction to come much closer
+  // than the golden.
+  constexpr double kMostNotCloser = 0.2;
+  constexpr double kMostMissed = 0.02;
+  if (more_wrong.size() < kLeastEvidence) return {};
+  const auto total = static_cast<double>(more_wrong.size());
+  double missed = 0;
+  double not_closer = 0;
+  double seen = 0;
+  for (const Element& element : more_wrong) {
+    const Prediction prediction = predict(element);
+    ++seen;
+    if (!Matches(element.actual, prediction)) ++missed;
+    if (!Explains(element, prediction)) ++not_closer;
+    if (missed > kMostMissed * total || not_closer > kMostNotCloser * total ||
+        3 * not_closer > 2 * seen)
+      return {};
+  }
+  const auto misses = [&](const Element& element) {
+    Prediction prediction = predict(element);
+    if (!IsWrong(element))
+      prediction.slack += std::fabs(element.actual - element.golden);
+    return !Matches(element.actual, prediction);
+  };
+  Confirmation confirmation = {
+      .share = 1 - missed / total,
+      .everywhere = std::ranges::none_of(right, misses)};
+  for (const std::vector<Element>& border : borders) {
+    size_t wrong_ones_missed = 0;
+    for (const Element& element : border) {
+      if (!misses(element)) continue;
+      confirmation.everywhere = false;
+      if (IsWrong(element)) ++wrong_ones_missed;
+    }
+    if (2 * wrong_ones_missed >= border.size()) return {};
+  }
+  return confirmation;
+}
+
+Confirmation Evidence::Confirm(Changes changes) const {
+  return Confirm([&](const Element& element) {
+    return model->Predict(model->PlaceOf(element.coordinate), changes);
+  });
 }
 
 }  // namespace npuref

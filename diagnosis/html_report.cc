@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/text.h"
+#include "npuref/diagnosis/inferred_report.h"
 #include "npuref/diagnosis/markup.h"
 #include "npuref/diagnosis/report.h"
 #include "npuref/verdict/comparison.h"
@@ -29,6 +30,7 @@ h1 { font-size: 1.4em } h2 { font-size: 1.15em; border-top: 1px solid #d0d7de; p
 figure { display: inline-block; vertical-align: top; margin: .5em 2em .5em 0 } figcaption { color: #57606a; font-size: .9em; max-width: 30em }
 table { border-collapse: collapse } td, th { text-align: left; padding: .1em 1.2em .1em 0; vertical-align: top }
 .numbers td { font-family: ui-monospace, monospace; font-size: .9em } .fail { color: #b42318 } .ok { color: #1a7f37 }
+figure.wide { display: block; margin-right: 0 } figure.wide figcaption { max-width: none }
 svg text { font-size: 11px; fill: #57606a }
 </style></head><body>
 )";
@@ -125,13 +127,16 @@ std::string Section(const Comparison& result, bool drawn) {
   row("tensor", result.layout);
   row("verdict", Verdict(result));
   if (!result.pattern.empty()) row("where", result.pattern);
-  if (!result.pattern.empty() && result.mismatches > 0)
-    row("why", CauseText(result));
+  if (HasWhy(result)) row("why", CauseText(result));
+  if (const std::string inferred = InferredText(result); !inferred.empty())
+    row("found", inferred);
+  if (!result.follow_up.empty()) row("next", kFollowUpAdvice);
   if (!result.sensitivity.empty()) row("sight", result.sensitivity);
   for (const std::string& warning : result.warnings) row("warning", warning);
   for (const auto& [name, value] : result.metrics)
     row(name, absl::StrFormat("%.6g", value));
   html += "</table>\n";
+  if (drawn || !result.map) html += InferredFigures(result);
   return drawn ? absl::StrCat(html, HeatMap(*result.map),
                               Histogram(*result.map), WorstTable(*result.map))
                : html;

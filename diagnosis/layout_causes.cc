@@ -31,6 +31,25 @@ namespace {
 // Where a hypothesis puts an element, counted in elements. None if it is lost.
 using Address = absl::FunctionRef<std::optional<int64_t>(const Shape&)>;
 
+// Whether some border of the tensor is not at those addresses. Rounding is
+// scattered, so that is no chance.
+bool LeavesOutBorder(const Evidence& evidence, Address address) {
+  const int64_t capacity =
+      std::ssize(evidence.actual) * 8 / Bits(evidence.type());
+  const auto is_missing = [&](const Element& element) {
+    const std::optional<int64_t> offset = address(element.coordinate);
+    return offset && *offset >= 0 && *offset < capacity &&
+           !Evidence::Matches(
+               ElementNumber(evidence.type(), evidence.actual, *offset),
+               evidence.Moved(element.golden));
+  };
+  return std::ranges::any_of(
+      evidence.borders, [&](const std::vector<Element>& border) {
+        return 2 * std::ranges::count_if(border, is_missing) >=
+               std::ssize(border);
+      });
+}
+
 // The share of the wrong samples that the buffer has at those addresses, if
 // that is enough and the right ones are there too. Of a buffer that is too
 // short, at least a quarter must be in reach.
@@ -66,7 +85,9 @@ double ShareAt(const Evidence& evidence, Address address,
     if (hits < 3 || 4 * hits < total || values.size() < 2) return 0;
     share = hits / (hits + misses);
   }
-  return share >= Evidence::kEnough ? share : 0;
+  const bool holds = share >= Evidence::kEnough &&
+                     (stored_as || !LeavesOutBorder(evidence, address));
+  return holds ? share : 0;
 }
 
 // A buffer that is merely too long or too short is explained by no layout.
@@ -86,6 +107,26 @@ double ShareIn(const Evidence& evidence, const absl::StatusOr<Layout>& layout) {
              : 0;
 }
 
+// A pitch that puts much of the tensor beyond the buffer is borne out by
+// little. The gaps between its rows must then hold one filling, and not further
+// values.
+bool HasIdleGaps(const Evidence& evidence, int64_t row_length, int64_t pitch) {
+  constexpr int64_t kProbes = 32;
+  const int64_t capacity =
+      std::ssize(evidence.actual) * 8 / Bits(evidence.type());
+  const int64_t rows =
+      ElementCount(evidence.layout().storage_shape()) / row_length;
+  if (4 * capacity >= 3 * rows * pitch) return true;
+  std::set<std::string> fillings;
+  for (int64_t probe = 0; probe < kProbes; ++probe) {
+    const int64_t place = probe * (capacity / pitch) / kProbes * pitch +
+                          row_length + probe * 7 % (pitch - row_length);
+    if (place < capacity)
+      fillings.insert(ElementBytes(evidence.type(), evidence.actual, place));
+  }
+  return fillings.size() <= 2;
+}
+
 // The extents that an axis of this one may have been padded to.
 std::set<int64_t> Pitches(int64_t extent, int64_t filling) {
   std::set<int64_t> pitches = {filling};
@@ -94,55 +135,6 @@ std::set<int64_t> Pitches(int64_t extent, int64_t filling) {
                     RoundUp(extent, step) + step});
   pitches.erase(pitches.begin(), pitches.upper_bound(extent));
   return pitches;
-}
-
-// Over the mismatches, the sum of a triangle wave of the device's values, less
-// that of the golden's.
-double WaveGap(const Findings& findings, double frequency) {
-  const auto wave = [=](double value) {
-    const double phase = value * frequency;
-    return std::fabs(phase - (phase + 0x1.8p52 - 0x1.8p52));
-  };
-  const DataType type = findings.want->ref.layout.type();
-  double gap = 0;
-  double want[kNumberChunk];
-  double got[kNumberChunk];
-  for (int64_t first = 0; first < std::ssize(findings.failed);
-       first += kNumberChunk) {
-    const int64_t size =
-        std::min(kNumberChunk, std::ssize(findings.failed) - first);
-    if (std::memchr(&findings.failed[first], 1, size) == nullptr) continue;
-    ElementNumbers(type, findings.want->ref.bytes, first, size, want);
-    ElementNumbers(type, findings.got->ref.bytes, first, size, got);
-    for (int64_t i = 0; i < size; ++i) {
-      if (findings.failed[first + i] != 0) gap += wave(got[i]) - wave(want[i]);
-    }
-  }
-  return gap;
-}
-
-// Says where the first wrong value belongs, if its neighbour confirms that.
-std::string ExampleMove(const Evidence& evidence) {
-  const Findings& findings = *evidence.findings;
-  const int64_t count = std::ssize(findings.failed);
-  const int64_t first =
-      std::ranges::find(findings.failed, 1) - findings.failed.begin();
-  const auto holds = [&](int64_t at, int64_t from) {
-    return Evidence::Matches(
-        ElementNumber(evidence.type(), findings.got->ref.bytes, at),
-        evidence.Moved(
-            ElementNumber(evidence.type(), findings.want->ref.bytes, from)));
-  };
-  for (int64_t from = first + 1; from + 2 < std::min(count, first + 200'000);
-       ++from) {
-    if (findings.failed[from] == 0 || !holds(first, from) ||
-        !holds(first + 1, from + 1) || !holds(first + 2, from + 2))
-      continue;
-    const Shape& shape = evidence.layout().shape();
-    return absl::StrCat(": ", ToString(Unravel(first, shape)),
-                        " holds the value of ", ToString(Unravel(from, shape)));
-  }
-  return "";
 }
 
 }  // namespace
@@ -244,7 +236,8 @@ void RowPitch(const Evidence& evidence, BestCause& best) {
         return Ravel(Unravel(*layout.Offset(at), stored), padded);
       };
       const double share = ShareAt(evidence, address);
-      if (share > 0 && Moves(evidence, address))
+      if (share > 0 && Moves(evidence, address) &&
+          HasIdleGaps(evidence, stored[axis] * inner, pitch * inner))
         best.Offer(share, "row-pitch", "its rows lie at a pitch of ",
                    pitch * inner, " elements, not ", stored[axis] * inner);
     }
@@ -282,34 +275,6 @@ void ShiftedBuffer(const Evidence& evidence, BestCause& best) {
       }
     }
   }
-}
-
-// If the wrong elements hold each other's values, any function of a value has
-// the same sum over both tensors. Waves as short as the errors make that a
-// strict test, which needs no sorting.
-void MisplacedValues(const Evidence& evidence, BestCause& best) {
-  const Findings& findings = *evidence.findings;
-  double errors = 0;
-  double slack = 0;
-  for (const Sample& sample : evidence.wrong) {
-    errors += std::fabs(sample.actual - sample.golden);
-    slack += evidence.Moved(sample.golden).slack;
-  }
-  if (!(errors > 16 * slack) || !std::isfinite(errors) ||
-      findings.comparison.special_mismatches > 0)
-    return;
-  const double scale = static_cast<double>(evidence.wrong.size()) / errors;
-  // Unrelated values would leave about 0.2 for each root of their number.
-  const double limit =
-      std::sqrt(static_cast<double>(findings.comparison.mismatches)) *
-      std::min(3 * slack / errors + 1e-6, 0.04);
-  constexpr double kFrequencies[] = {0.23, 0.31, 0.43, 0.53,
-                                     0.67, 0.79, 0.97, 1.13};
-  if (std::ranges::all_of(kFrequencies, [&](double frequency) {
-        return std::fabs(WaveGap(findings, scale * frequency)) <= limit;
-      }))
-    best.Offer(1, "misplaced", "the right values are in the wrong places",
-               ExampleMove(evidence));
 }
 
 }  // namespace npuref

@@ -19,6 +19,12 @@ std::string Verdict(const Comparison& result);
 // Such as "k-tail: the last 8 of 168 k were dropped (explains 100%)".
 std::string CauseText(const Comparison& result);
 
+// Whether a report has a line for the cause. A failure of the whole residual
+// alone has one only if a cause was found.
+inline bool HasWhy(const Comparison& result) {
+  return result.cause || (!result.pattern.empty() && result.mismatches > 0);
+}
+
 }  // namespace npuref
 
 #endif  // NPUREF_DIAGNOSIS_MARKUP_H_

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <functional>
 #include <string_view>
-#include <tuple>
-#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/strings/str_format.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/text.h"
 #include "npuref/diagnosis/evidence.h"
@@ -27,26 +23,27 @@ using enum DataType;
 // The share explained if `change` was applied to the values of both operands,
 // or of one.
 double ShareWithInputs(const Evidence& evidence,
-                       absl::FunctionRef<void(std::vector<double>&)> change,
-                       bool of_a = true, bool of_b = true) {
-  return evidence.Share(
-      [&](const Sample& s) {
-        Terms terms = s.terms;
-        if (of_a) change(terms.a);
-        if (of_b && evidence.derivation().products) change(terms.b);
-        return evidence.OfTerms(s, terms);
-      },
-      true);
+                       absl::FunctionRef<void(std::vector<double>&)> change) {
+  const auto share = [&](bool of_a, bool of_b) {
+    return evidence.Share(
+        [&](const Sample& s) {
+          Terms terms = s.terms;
+          if (of_a) change(terms.a);
+          if (of_b && evidence.derivation().products) change(terms.b);
+          return evidence.OfTerms(s, terms);
+        },
+        true);
+  };
+  return std::max({share(true, true), share(true, false), share(false, true)});
 }
 
-// Casts to one type, and takes the bits as another.
-void PassThrough(std::vector<double>& values, DataType type, Rounding rounding,
-                 DataType read_as) {
+void PassThrough(std::vector<double>& values, DataType type,
+                 Rounding rounding) {
   std::vector<std::byte> narrow(values.size() * 4);
   auto* wide = reinterpret_cast<std::byte*>(values.data());
   CastElements({kFloat64, type, {rounding}}, wide, std::ssize(values),
                narrow.data());
-  CastElements({read_as, kFloat64}, narrow.data(), std::ssize(values), wide);
+  CastElements({type, kFloat64}, narrow.data(), std::ssize(values), wide);
 }
 
 void KeepFractionBits(std::vector<double>& values, int bits,
@@ -118,7 +115,7 @@ void NarrowedInputs(const Evidence& evidence, BestCause& best) {
       if (type == own || Bits(type) > Bits(own)) continue;
       best.Offer(ShareWithInputs(evidence,
                                  [&](std::vector<double>& values) {
-                                   PassThrough(values, type, rounding, type);
+                                   PassThrough(values, type, rounding);
                                  }),
                  "inputs-narrowed", "the inputs were ", verb, " to ",
                  Name(type), " first");
@@ -133,48 +130,6 @@ void NarrowedInputs(const Evidence& evidence, BestCause& best) {
                  bits == 10 ? "tf32" : "hf32", " first");
     }
   }
-}
-
-void MisreadInputs(const Evidence& evidence, BestCause& best) {
-  const DataType own = evidence.derivation().input_type();
-  if (own != kFloat16 && own != kBFloat16) return;
-  const DataType other = own == kFloat16 ? kBFloat16 : kFloat16;
-  const auto misread = [&](std::vector<double>& values) {
-    PassThrough(values, own, Rounding::kRint, other);
-  };
-  // A result that vanishes tells nothing.
-  if (std::ranges::all_of(evidence.wrong,
-                          [](const Sample& s) { return s.actual == 0; }))
-    return;
-  for (const auto& [of_a, of_b, which] : {std::tuple(true, true, "the inputs'"),
-                                          {true, false, "the first input's"},
-                                          {false, true, "the second input's"}})
-    best.Offer(ShareWithInputs(evidence, misread, of_a, of_b), "dtype", which,
-               " ", Name(own), " was read as ", Name(other));
-}
-
-void ConstantFactor(const Evidence& evidence, BestCause& best) {
-  // The largest values give the most precise ratio.
-  std::vector<std::pair<double, double>> ratios;
-  for (const Sample& s : evidence.wrong) {
-    if (std::isfinite(s.actual / s.golden) && std::isfinite(s.golden))
-      ratios.emplace_back(std::fabs(s.golden), s.actual / s.golden);
-  }
-  if (ratios.size() < 4) return;
-  std::ranges::sort(ratios, std::greater<>());
-  ratios.resize(std::max<size_t>(ratios.size() / 4, 3));
-  std::ranges::sort(ratios, {}, &std::pair<double, double>::second);
-  const double factor = ratios[ratios.size() / 2].second;
-  const auto predict = [&](const Sample& s) {
-    const double rounding =
-        Spacing(evidence.type(), s.actual) +
-        std::fabs(factor) * Spacing(evidence.type(), s.golden);
-    return Prediction{factor * s.golden,
-                      std::fabs(factor) * evidence.noise + 2 * rounding};
-  };
-  if (factor != 0)
-    best.Offer(evidence.Share(predict, false), "factor", "the values are ",
-               absl::StrFormat("%.5g", factor), " times the golden");
 }
 
 }  // namespace npuref

@@ -45,6 +45,24 @@ bool HasWrongNeighbour(const Evidence& evidence, const Sample& sample) {
   return false;
 }
 
+// Whether the elements that hold `filling` are just those whose golden lies on
+// one side of it, as after a ReLU.
+bool IsClampedAt(const Evidence& evidence, double filling) {
+  constexpr int64_t kLeastRight = 6;
+  const double side = evidence.wrong[0].golden > filling ? 1 : -1;
+  const auto is_beyond = [&](const Sample& s) {
+    return side * (s.golden - filling) > evidence.Moved(filling).slack;
+  };
+  const auto is_within = [&](const Sample& s) {
+    return side * (s.golden - filling) < 0;
+  };
+  return std::ranges::all_of(evidence.wrong,
+                             [&](const Sample& s) { return !is_within(s); }) &&
+         4 * std::ranges::count_if(evidence.right, is_beyond) <
+             std::ssize(evidence.right) / 2 &&
+         std::ranges::count_if(evidence.right, is_within) >= kLeastRight;
+}
+
 // A sample's coordinate within a rank's slice, if it lies there.
 std::optional<Shape> InSlice(const Sample& sample, const RankGolden& rank) {
   const Shape& shape = rank.golden.layout.shape();
@@ -113,11 +131,19 @@ void UnwrittenTiles(const Evidence& evidence, BestCause& best) {
   const double share =
       static_cast<double>(same) / static_cast<double>(evidence.wrong.size());
   // A device computes NaN and infinity, but seldom one of a repeated byte.
-  if (same >= 4 && share >= Evidence::kEnough &&
-      (one_byte || std::isfinite(ElementNumber(type, got, example))))
-    best.Offer(share, "unwritten", "these elements were not written: all hold ",
-               ElementValue(type, got, example), " (",
-               ElementBits(type, got, example), ")");
+  const double value = ElementNumber(type, got, example);
+  if (same < 4 || share < Evidence::kEnough ||
+      (!one_byte && !std::isfinite(value)))
+    return;
+  if (IsClampedAt(evidence, value)) {
+    return best.Note(absl::StrCat(
+        "every value ", evidence.wrong[0].golden > value ? "above " : "below ",
+        ElementValue(type, got, example),
+        " was replaced by that, as by a ReLU or a clamp"));
+  }
+  best.Offer(share, "unwritten", "these elements were not written: all hold ",
+             ElementValue(type, got, example), " (",
+             ElementBits(type, got, example), ")");
 }
 
 void SwappedRanks(const Evidence& evidence, BestCause& best) {

@@ -11,6 +11,7 @@
 #include "nlohmann/json.hpp"
 #include "npuref/base/table.h"
 #include "npuref/base/text.h"
+#include "npuref/diagnosis/inferred_report.h"
 #include "npuref/diagnosis/markup.h"
 #include "npuref/serialization/json/json.h"
 
@@ -46,9 +47,11 @@ std::string Details(const Comparison& result) {
   Rows notes;
   if (!result.pattern.empty())
     notes.push_back({"    ", "where:", result.pattern});
-  // Causes are sought among the mismatches.
-  if (!result.pattern.empty() && result.mismatches > 0)
-    notes.push_back({"    ", "why:", CauseText(result)});
+  if (HasWhy(result)) notes.push_back({"    ", "why:", CauseText(result)});
+  if (const std::string inferred = InferredText(result); !inferred.empty())
+    notes.push_back({"    ", "found:", inferred});
+  if (!result.follow_up.empty())
+    notes.push_back({"    ", "next:", std::string(kFollowUpAdvice)});
   // That of an exact comparison goes without saying.
   if (!result.sensitivity.empty() && result.rule != "exact")
     notes.push_back({"    ", "sight:", result.sensitivity});
@@ -96,6 +99,11 @@ Json JsonOf(const Comparison& result) {
     json.update({{"cause", result.cause->name},
                  {"explanation", result.cause->explanation},
                  {"explained_share", result.cause->share}});
+  if (result.cause && !result.cause->detail.empty())
+    json["detail"] = DetailOf(result);
+  if (!result.follow_up.empty())
+    json["follow_up"] =
+        Json::parse(result.follow_up, nullptr, /*allow_exceptions=*/false);
   if (!result.pattern.empty()) json["pattern"] = result.pattern;
   if (!result.sensitivity.empty()) json["sensitivity"] = result.sensitivity;
   if (result.blind) json["blind"] = true;

@@ -1,83 +1,123 @@
-// The sum has terms too few, too many or spoilt.
+// The sum has terms too few or too many.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <numeric>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "npuref/base/data_type.h"
-#include "npuref/base/shape.h"
-#include "npuref/base/tensor_view.h"
-#include "npuref/diagnosis/evidence.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
 #include "npuref/diagnosis/hypotheses.h"
-#include "npuref/layout/tensor.h"
+#include "npuref/diagnosis/inference/k_weights.h"
 #include "npuref/layout/views.h"
-#include "npuref/ops/derivation.h"
 #include "npuref/verdict/element.h"
-#include "npuref/verdict/terms.h"
 
 namespace npuref {
 namespace {
 
-using Vector = std::vector<double>;
-
-double Inner(const Vector& a, const Vector& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+// Wrong outputs with their products. They are taken where the rows and columns
+// of a few cross, so that few lines are read.
+std::vector<ProductsAndError> WrongSums(const Evidence& evidence) {
+  constexpr int64_t kMostProducts = 1 << 21;
+  constexpr size_t kLines = 48;
+  const SumModel& model = *evidence.model;
+  const Observed observed = evidence.Observe();
+  const auto wanted = static_cast<size_t>(
+      std::clamp<int64_t>(kMostProducts / model.depth(), 16, 576));
+  std::vector<ProductsAndError> sums;
+  std::set<int64_t> taken;
+  const auto add = [&](const Place& place) {
+    if (sums.size() == wanted || !observed.is_wrong(place) ||
+        !taken
+             .insert(
+                 Ravel(model.CoordinateOf(place), evidence.layout().shape()))
+             .second)
+      return;
+    const double error =
+        observed.error(place).value / model.AffineOf(place).gain;
+    Terms terms = model.TermsOf(place);
+    if (!std::isfinite(error + terms.Sum())) return;
+    for (int64_t k = 0; k < terms.size(); ++k) terms.a[k] *= terms.b[k];
+    sums.push_back(
+        {.products = std::move(terms.a), .start = terms.start, .error = error});
+  };
+  const size_t lines = std::min(kLines, observed.wrong.size());
+  for (size_t shift = 0; shift < lines; ++shift) {
+    for (size_t i = 0; i < lines; ++i) {
+      Place place = observed.wrong[i];
+      place.column = observed.wrong[(i + shift) % lines].column;
+      add(place);
+    }
+  }
+  for (const Place& place : observed.wrong) add(place);
+  return sums;
 }
 
-// Takes from `v` its parts along the unit vectors of `basis`.
-void Orthogonalize(const std::vector<Vector>& basis, Vector& v) {
-  for (const Vector& unit : basis) {
-    const double along = Inner(unit, v);
-    for (size_t i = 0; i < v.size(); ++i) v[i] -= along * unit[i];
+// The k from `begin` up to `end` are in the sum so many times.
+struct CountedRun {
+  int64_t begin;
+  int64_t end;
+  double times;
+};
+
+std::vector<CountedRun> MiscountedRuns(const std::vector<double>& counts) {
+  std::vector<CountedRun> runs;
+  for (int64_t k = 0; k < std::ssize(counts); ++k) {
+    if (counts[k] == 1) continue;
+    if (runs.empty() || runs.back().end != k || runs.back().times != counts[k])
+      runs.push_back({.begin = k, .end = k, .times = counts[k]});
+    ++runs.back().end;
   }
+  return runs;
 }
 
-// If one operand's last `tail` values of a column (side 1) or row (side 0) are
-// garbage, the errors along that line are some mix of the other operand's last
-// `tail` values. Whether least squares finds such a mix.
-bool TailFits(const Evidence& evidence, const Sample& sample, int side,
-              int64_t tail) {
-  const Shape& shape = evidence.layout().shape();
-  const int axis = shape.size() - 1 - side;
-  const int64_t length = std::min(shape[axis], 2 * tail + 16);
-  const int64_t first = std::clamp<int64_t>(
-      sample.coordinate[axis] - length / 2, 0, shape[axis] - length);
-  if (length < tail + 4) return false;
-  std::vector<Vector> factors(tail);
-  Vector errors;
-  double slack = 0;
-  for (int64_t i = first; i < first + length; ++i) {
-    Shape at = sample.coordinate;
-    at[axis] = i;
-    const Terms terms = evidence.reader->At(at, sample.terms.size() - tail);
-    for (int64_t k = 0; k < tail; ++k)
-      factors[k].push_back(side == 1 ? terms.a[k] : terms.b[k]);
-    const double actual = evidence.ActualAt(at);
-    errors.push_back(actual - evidence.GoldenAt(at));
-    slack = std::max(slack, evidence.Moved(actual).slack);
+std::string RunsText(const std::vector<CountedRun>& runs) {
+  constexpr size_t kListed = 3;
+  std::vector<std::string> texts;
+  for (const CountedRun& run :
+       std::span(runs).first(std::min(runs.size(), kListed))) {
+    const bool is_single = run.end == run.begin + 1;
+    texts.push_back(absl::StrCat(
+        "k ", run.begin,
+        is_single ? " was " : absl::StrCat(" to ", run.end - 1, " were "),
+        run.times == 0 ? "dropped"
+                       : absl::StrCat("counted ", run.times, " times")));
   }
-  std::vector<Vector> basis;
-  for (Vector& factor : factors) {
-    const double before = Inner(factor, factor);
-    Orthogonalize(basis, factor);
-    const double size = Inner(factor, factor);
-    if (!(size > 1e-12 * before)) continue;
-    for (double& value : factor) value /= std::sqrt(size);
-    basis.push_back(std::move(factor));
-  }
-  const double total = Inner(errors, errors);
-  Orthogonalize(basis, errors);
-  const double left = Inner(errors, errors);
-  const auto freedom = static_cast<double>(length - tail);
-  return left <= freedom * slack * slack + 1e-18 * total &&
-         left / freedom < 0.003 * total / static_cast<double>(length);
+  if (runs.size() > kListed)
+    texts.push_back(absl::StrCat("and ", runs.size() - kListed,
+                                 " more runs of k are miscounted"));
+  return absl::StrJoin(texts, ", ");
+}
+
+// Whether the data would have shown if a run began or ended one k further.
+bool HasSharpEnds(const std::vector<CountedRun>& runs,
+                  const std::vector<bool>& is_visible) {
+  const auto is_sharp = [&](int64_t cut) {
+    return cut == 0 || cut == std::ssize(is_visible) ||
+           (is_visible[cut - 1] && is_visible[cut]);
+  };
+  return std::ranges::all_of(runs, [&](const CountedRun& run) {
+    return is_sharp(run.begin) && is_sharp(run.end);
+  });
+}
+
+Confirmation ConfirmCounts(const Evidence& evidence,
+                           const std::vector<double>& counts,
+                           double start_count) {
+  return evidence.Confirm([&](const Element& element) {
+    const Place place = evidence.model->PlaceOf(element.coordinate);
+    Terms terms = evidence.model->TermsOf(place);
+    for (size_t k = 0; k < counts.size(); ++k) terms.a[k] *= counts[k];
+    terms.start *= start_count;
+    return evidence.model->PredictFrom(place, terms);
+  });
 }
 
 // The value in a tensor's padding, or 0 if it has none.
@@ -91,67 +131,53 @@ double PaddingValue(const TensorRef& tensor) {
 
 }  // namespace
 
-void WrongBias(const Evidence& evidence, BestCause& best) {
-  const auto& products = evidence.derivation().products;
-  if (!products || !products->start) return;
-  for (const int times : {0, 2, 3, 4, 8}) {
-    const auto predict = [&](const Sample& s) {
-      return evidence.OfSum(s, s.sum + (times - 1) * s.terms.start);
-    };
-    if (times == 0) {
-      best.Offer(evidence.Share(predict, false), "bias-missing",
-                 "the bias is missing");
-    } else {
-      best.Offer(evidence.Share(predict, false), "bias-doubled",
-                 "the bias was added ", times, " times");
-    }
+void MiscountedK(const Evidence& evidence, BestCause& best) {
+  constexpr size_t kLeastSums = 4;
+  if (!evidence.model) return;
+  std::vector<ProductsAndError> sums = WrongSums(evidence);
+  if (sums.size() < kLeastSums) return;
+  const KWeights weights = FitKWeights(std::move(sums));
+  const int64_t depth = evidence.model->depth();
+  std::vector<double> counts;
+  for (int64_t k = 0; k < depth; ++k) {
+    counts.push_back(std::round(weights.of_k[k]) + 0.0);
+    if (weights.of_k[k] < 0.6) best.suspect_ks.push_back(k);
   }
-}
-
-void DroppedTail(const Evidence& evidence, BestCause& best) {
-  if (!evidence.derivation().products) return;
-  const int64_t depth = evidence.wrong[0].terms.size();
-  std::set<int64_t, std::greater<>> ends;
-  for (int64_t tail = 1; tail <= 32; ++tail) ends.insert(depth - tail);
-  for (int64_t tile = 16; tile < depth; tile *= 2)
-    ends.insert({(depth - 1) / tile * tile, depth - tile});
-  for (const int64_t end : ends) {
-    if (end <= 0) break;
-    best.Offer(
-        evidence.Share(
-            [&](const Sample& s) {
-              return evidence.OfSum(s, s.sum - s.terms.Products(end, depth));
-            },
-            false),
-        "k-tail", "the last ", depth - end, " of ", depth, " k were dropped");
+  const double start_count = std::round(weights.of_start);
+  const std::vector<CountedRun> runs = MiscountedRuns(counts);
+  if (runs.size() == 1 && runs[0].end - runs[0].begin == depth &&
+      runs[0].times == 0)
+    return;
+  if (runs.empty() ||
+      (runs.size() == 1 && runs[0].end - runs[0].begin == depth)) {
+    // One weight for all of K is a factor, which spares the bias.
+    const double factor = weights.of_k[depth / 2];
+    const Confirmation confirmed =
+        ConfirmCounts(evidence, std::vector<double>(depth, factor), 1);
+    return best.Offer(
+        confirmed.share, "factor",
+        absl::StrFormat("the sums of products are %.5g times the golden's",
+                        factor));
   }
-}
-
-void SpoiltTail(const Evidence& evidence, BestCause& best) {
-  if (!evidence.derivation().IsMatrixProduct() || best.cause()) return;
-  constexpr size_t kLines = 8;
-  const int64_t depth = evidence.wrong[0].terms.size();
-  std::set<int64_t> tails;
-  for (const int64_t tile : {8, 16, 32, 64})
-    tails.insert((depth - 1) % tile + 1);
-  tails.insert({8, 16});
-  const size_t lines = std::min(kLines, evidence.wrong.size());
-  for (const int64_t tail : tails) {
-    for (int side = 1; side >= 0 && tail < depth && tail > 0; --side) {
-      size_t misfits = 0;
-      for (size_t i = 0; i < lines && misfits <= lines / kLines; ++i)
-        misfits += TailFits(evidence,
-                            evidence.wrong[i * evidence.wrong.size() / lines],
-                            side, tail)
-                       ? 0
-                       : 1;
-      if (misfits > lines / kLines) continue;
-      return best.Offer(1 - static_cast<double>(misfits) / kLines, "k-tail",
-                        "the last ", tail, " of ", depth,
-                        " k are spoilt: ", side == 1 ? "B" : "A",
-                        " had other values there");
-    }
-  }
+  const Confirmation confirmed = ConfirmCounts(evidence, counts, start_count);
+  if (!confirmed) return;
+  const bool is_sharp = HasSharpEnds(runs, weights.is_visible);
+  Json detail = {{"depth", depth}};
+  for (const CountedRun& run : is_sharp ? runs : std::vector<CountedRun>())
+    detail["weights"].push_back(
+        {run.begin, run.end, static_cast<int64_t>(run.times)});
+  const std::string rest =
+      absl::StrCat(start_count == 1 ? ""
+                                    : absl::StrCat(", and the bias was added ",
+                                                   start_count + 0.0, " times"),
+                   is_sharp ? "" : ", give or take a few k");
+  if (runs.size() == 1 && runs[0].end == depth && runs[0].times == 0)
+    return best.OfferWith(detail, confirmed.share, "k-tail", "the last ",
+                          depth - runs[0].begin, " of ", depth, " k ",
+                          depth - runs[0].begin == 1 ? "was" : "were",
+                          " dropped", rest);
+  best.OfferWith(detail, confirmed.share, "k-blocks", "of ", depth, " k, ",
+                 RunsText(runs), rest);
 }
 
 void PaddingRead(const Evidence& evidence, BestCause& best) {
