@@ -72,12 +72,32 @@ absl::StatusOr<Tensor> StoredAs(Tensor tensor, const Layout& layout,
   return Tensor::Copy(tensor.ref(), layout, {}, pool);
 }
 
+CaseContext ContextOf(const Computation& computation) {
+  if (!computation.IsProduct()) return {};
+  const bool is_matmul = computation.kind == Computation::kMatMul;
+  CaseContext context = {.inputs = {{.name = is_matmul ? "a" : "x",
+                                     .tensor = computation.operands[0]},
+                                    {.name = is_matmul ? "b" : "filter",
+                                     .tensor = computation.operands[1]}}};
+  if (computation.options.bias)
+    context.inputs.push_back(
+        {.name = "bias", .tensor = *computation.options.bias});
+  for (const ScaleField& field : kScaleFields) {
+    if (const std::optional<TensorRef>& tensor =
+            computation.options.scales.*field.tensor)
+      context.inputs.push_back(
+          {.name = std::string(field.name), .tensor = *tensor});
+  }
+  return context;
+}
+
 // `compute` gives the golden, for a rule that needs one. `derivation` may be
 // null.
 absl::StatusOr<Comparison> JudgeWithoutGolden(
     const Derivation* derivation,
     absl::FunctionRef<absl::StatusOr<Tensor>()> compute,
-    const TensorRef& actual, const CompareOptions& options, ThreadPool* pool) {
+    const TensorRef& actual, const CompareOptions& options, ThreadPool* pool,
+    const CaseContext& context) {
   const Layout& layout = actual.layout;
   NPUREF_RETURN_IF_ERROR(Within("the output", actual.Check()));
   NPUREF_ASSIGN_OR_RETURN(Expectation expectation,
@@ -100,9 +120,10 @@ absl::StatusOr<Comparison> JudgeWithoutGolden(
   }
   NPUREF_ASSIGN_OR_RETURN(golden, StoredAs(*std::move(golden), layout, pool));
   expectation.golden.bytes = golden->bytes();
-  return UnlessBlind(JudgeDerived(
-      expectation, actual.bytes, {},
-      {.metrics = options.metrics, .error_map = options.error_map}, pool));
+  return UnlessBlind(
+      JudgeDerived(expectation, actual.bytes, {},
+                   {.metrics = options.metrics, .error_map = options.error_map},
+                   pool, context));
 }
 
 }  // namespace
@@ -126,8 +147,9 @@ absl::StatusOr<Comparison> CompareOneOfMany(const TensorRef& golden,
       Expectation expectation,
       ExpectationOf(golden, derivation ? &*derivation : nullptr, options));
   expectation.uncast_golden = uncast_golden;
-  return JudgeAndDiagnose(expectation, actual, {}, options.metrics,
-                          options.error_map, pool);
+  return JudgeAndDiagnose(
+      expectation, actual, {}, options.metrics, options.error_map, pool,
+      options.computation ? ContextOf(*options.computation) : CaseContext());
 }
 
 absl::StatusOr<Comparison> Compare(const TensorRef& golden, Bytes actual,
@@ -147,14 +169,16 @@ absl::StatusOr<Comparison> CompareComputed(const Computation& computation,
   const auto compute = [&] {
     return computation.Run(actual.layout.type(), pool);
   };
-  return JudgeWithoutGolden(&derivation, compute, actual, options, pool);
+  return JudgeWithoutGolden(&derivation, compute, actual, options, pool,
+                            ContextOf(computation));
 }
 
 absl::StatusOr<Comparison> CompareWithProblem(const Problem& problem,
                                               Inputs inputs,
                                               const TensorRef& actual,
                                               const CompareOptions& options,
-                                              ThreadPool* pool) {
+                                              ThreadPool* pool,
+                                              std::span<const Port> ports) {
   NPUREF_RETURN_IF_ERROR(
       CheckOutputShape(problem.outputs()[0].shape(), actual.layout));
   NPUREF_ASSIGN_OR_RETURN(
@@ -165,8 +189,14 @@ absl::StatusOr<Comparison> CompareWithProblem(const Problem& problem,
                             problem.Run(inputs, pool));
     return std::move(outputs[0]);
   };
+  CaseContext context;
+  for (size_t port = 0; port < ports.size(); ++port) {
+    if (inputs[port])
+      context.inputs.push_back(
+          {.name = std::string(ports[port].name), .tensor = *inputs[port]});
+  }
   return JudgeWithoutGolden(derivation ? &*derivation : nullptr, compute,
-                            actual, options, pool);
+                            actual, options, pool, context);
 }
 
 absl::StatusOr<Comparison> CompareWithOperator(
@@ -195,7 +225,7 @@ absl::StatusOr<Comparison> CompareWithOperator(
   NPUREF_ASSIGN_OR_RETURN(
       Comparison result,
       Within(place, CompareWithProblem(*call.problem, call.inputs, actual,
-                                       compare, pool)));
+                                       compare, pool, entry->inputs)));
   const Warnings& idle = call.warnings;
   result.warnings.insert(result.warnings.end(), idle.begin(), idle.end());
   return result;

@@ -4,11 +4,13 @@
 #define NPUREF_GOLDEN_COMPARE_TENSOR_H_
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include "absl/status/statusor.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/base/thread_pool.h"
+#include "npuref/catalog/operator.h"
 #include "npuref/catalog/problem.h"
 #include "npuref/golden/compare.h"
 #include "npuref/layout/tensor.h"
@@ -24,12 +26,14 @@ absl::StatusOr<Comparison> CompareOneOfMany(
     ThreadPool* pool, const TensorRef* uncast_golden = nullptr);
 
 // Judges a device's first output by the inputs alone. The problem was bound to
-// give the type of `actual`.
+// give the type of `actual`. With its operator's `ports`, a cause can name any
+// input.
 absl::StatusOr<Comparison> CompareWithProblem(const Problem& problem,
                                               Inputs inputs,
                                               const TensorRef& actual,
                                               const CompareOptions& options,
-                                              ThreadPool* pool);
+                                              ThreadPool* pool,
+                                              std::span<const Port> ports = {});
 
 // The same for an operator by its name, with the options of CallOperator, and
 // with "rule" and "metrics" in place of the output's. An error names the

@@ -13,14 +13,12 @@ namespace npuref {
 namespace {
 
 // A device is right if it passes by any of the alternatives.
-absl::StatusOr<Comparison> JudgeByAnyAlternative(Expectation expectation,
-                                                 Bytes actual,
-                                                 const RankContext& ranks,
-                                                 ReportWishes wishes,
-                                                 ThreadPool* pool) {
+absl::StatusOr<Comparison> JudgeByAnyAlternative(
+    Expectation expectation, Bytes actual, const RankContext& ranks,
+    ReportWishes wishes, ThreadPool* pool, const CaseContext& context) {
   const auto judge = [&] {
     return JudgeAndDiagnose(expectation, actual, ranks, wishes.metrics,
-                            wishes.error_map, pool);
+                            wishes.error_map, pool, context);
   };
   NPUREF_ASSIGN_OR_RETURN(Comparison first, judge());
   if (first.passed || expectation.rule.kind != Rule::kResidual) return first;
@@ -43,7 +41,8 @@ absl::StatusOr<HeldTensor> CutOut(const TensorRef& whole,
 
 absl::StatusOr<Comparison> JudgePiece(Expectation expectation, Bytes actual,
                                       const Derivation::Piece& piece,
-                                      ThreadPool* pool) {
+                                      ThreadPool* pool,
+                                      const CaseContext& context) {
   const Layout layout = expectation.golden.layout;
   NPUREF_ASSIGN_OR_RETURN(const HeldTensor golden,
                           CutOut(expectation.golden, piece));
@@ -53,7 +52,7 @@ absl::StatusOr<Comparison> JudgePiece(Expectation expectation, Bytes actual,
   expectation.derivation = &piece.derivation;
   NPUREF_ASSIGN_OR_RETURN(
       Comparison result,
-      JudgeByAnyAlternative(expectation, got.ref.bytes, {}, {}, pool));
+      JudgeByAnyAlternative(expectation, got.ref.bytes, {}, {}, pool, context));
   for (Mismatch& mismatch : result.first) {
     Shape& at = mismatch.coordinate;
     at = Unravel(Ravel(at, golden.ref.layout.shape()), piece.place.shape);
@@ -120,7 +119,8 @@ absl::StatusOr<Tensor> WithinPieces(const Expectation& expectation,
 
 absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
                                        Bytes actual, const RankContext& ranks,
-                                       ReportWishes wishes, ThreadPool* pool) {
+                                       ReportWishes wishes, ThreadPool* pool,
+                                       const CaseContext& context) {
   const Layout& layout = expectation.golden.layout;
   const Derivation& derivation = *expectation.derivation;
   // Seen as a whole, the tensor shows faults of layout, and meets rules that
@@ -130,7 +130,7 @@ absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
   if (as_whole.rule.NeedsComputation()) as_whole.rule = {};
   const auto judge_whole = [&](Bytes bytes) {
     return JudgeAndDiagnose(as_whole, bytes, ranks, wishes.metrics,
-                            wishes.error_map, pool);
+                            wishes.error_map, pool, context);
   };
   if (std::ssize(actual) != layout.byte_size()) return judge_whole(actual);
   int64_t judged = 0;
@@ -150,8 +150,8 @@ absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
   }
   for (const Derivation::Piece& piece : *derivation.pieces) {
     if (!needs_sums && (result.passed || result.cause)) break;
-    NPUREF_ASSIGN_OR_RETURN(Comparison own,
-                            JudgePiece(expectation, actual, piece, pool));
+    NPUREF_ASSIGN_OR_RETURN(
+        Comparison own, JudgePiece(expectation, actual, piece, pool, context));
     if (needs_sums) {
       AddPiece(std::move(own), PlaceText(derivation, piece.place), result);
     } else {
@@ -185,14 +185,16 @@ Rule DefaultRuleOf(const Derivation* derivation) {
 
 absl::StatusOr<Comparison> JudgeDerived(const Expectation& expectation,
                                         Bytes actual, const RankContext& ranks,
-                                        ReportWishes wishes, ThreadPool* pool) {
+                                        ReportWishes wishes, ThreadPool* pool,
+                                        const CaseContext& context) {
   const Derivation* derivation = expectation.derivation;
   if (derivation == nullptr)
     return JudgeAndDiagnose(expectation, actual, ranks, wishes.metrics,
-                            wishes.error_map, pool);
+                            wishes.error_map, pool, context);
   if (derivation->pieces)
-    return JudgePieces(expectation, actual, ranks, wishes, pool);
-  return JudgeByAnyAlternative(expectation, actual, ranks, wishes, pool);
+    return JudgePieces(expectation, actual, ranks, wishes, pool, context);
+  return JudgeByAnyAlternative(expectation, actual, ranks, wishes, pool,
+                               context);
 }
 
 }  // namespace npuref

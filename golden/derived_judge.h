@@ -21,7 +21,8 @@ Rule DefaultRuleOf(const Derivation* derivation);
 
 absl::StatusOr<Comparison> JudgeDerived(const Expectation& expectation,
                                         Bytes actual, const RankContext& ranks,
-                                        ReportWishes wishes, ThreadPool* pool);
+                                        ReportWishes wishes, ThreadPool* pool,
+                                        const CaseContext& context = {});
 
 }  // namespace npuref
 

@@ -222,11 +222,16 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
   if (!equal) FindRanks(file, output);
   RankContext& ranks = equal ? none : *output.ranks;
   ranks.own = RankName(file.name.folder);
+  CaseContext context;
+  if (bound_ && !external_) context.spec = &spec_->root.value();
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    context.inputs.push_back(
+        {.name = spec_->inputs[i].name, .tensor = inputs_[i].ref});
   NPUREF_ASSIGN_OR_RETURN(Comparison result,
                           JudgeDerived(expectation, actual, ranks,
                                        {.metrics = options_.metrics,
                                         .error_map = options_.error_map},
-                                       pool_));
+                                       pool_, context));
   if (has_unchecked_input_ && !passes_anyway) {
     result.warnings.emplace_back(
         "the verdict rests on input files of which this golden has no "
