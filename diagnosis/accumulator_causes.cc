@@ -45,8 +45,15 @@ std::vector<int64_t> TileDistances(int64_t extent) {
 // Looks for the earlier output whose sum is a wrong one's error.
 class StaleSearch {
  public:
-  // What an accumulator was left with.
-  enum class Leftover : uint8_t { kDevicesSum, kDevicesSumForBias, kGoldenSum };
+  // What an accumulator was left with: the device's earlier sum, which may have
+  // taken the bias's place or may lack its own bias, or that sum as it should
+  // have been.
+  enum class Leftover : uint8_t {
+    kDevicesSum,
+    kDevicesSumForBias,
+    kDevicesProducts,
+    kGoldenSum
+  };
 
   StaleSearch(const Evidence& evidence, Leftover leftover)
       : evidence_(evidence),
@@ -60,9 +67,9 @@ class StaleSearch {
   std::optional<std::pair<Place, Place>> Run() {
     constexpr size_t kSeeds = 24;
     constexpr size_t kLeastFound = 6;
-    if (leftover_ == Leftover::kDevicesSumForBias &&
-        start_ == model_.sources().end())
-      return std::nullopt;
+    const bool needs_bias = leftover_ == Leftover::kDevicesSumForBias ||
+                            leftover_ == Leftover::kDevicesProducts;
+    if (needs_bias && start_ == model_.sources().end()) return std::nullopt;
     std::optional<std::pair<Place, Place>> example;
     size_t found = 0;
     size_t missed = 0;
@@ -146,7 +153,10 @@ class StaleSearch {
           leftover_ == Leftover::kGoldenSum ? element.golden : element.actual);
       // An activation may have hidden the earlier sum.
       if (std::isnan(output) && i > 0) continue;
-      if (!Evidence::Matches((output - affine.shift) / affine.gain,
+      const double bias = leftover_ == Leftover::kDevicesProducts
+                              ? model_.ValuesOf(*start_, *earlier)[0]
+                              : 0;
+      if (!Evidence::Matches((output - affine.shift) / affine.gain - bias,
                              targets[i].leftover))
         return false;
       ++matches;
@@ -246,7 +256,7 @@ void StaleAccumulator(const Evidence& evidence, BestCause& best) {
   // element has another fault.
   if (evidence.right.empty()) return;
   for (const StaleSearch::Leftover leftover :
-       {kDevicesSum, kDevicesSumForBias, kGoldenSum}) {
+       {kDevicesSum, kDevicesProducts, kDevicesSumForBias, kGoldenSum}) {
     const std::optional<std::pair<Place, Place>> example =
         StaleSearch(evidence, leftover).Run();
     if (!example) continue;

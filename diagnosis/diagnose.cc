@@ -41,9 +41,9 @@ constexpr Hypothesis kOfValues[] = {
     OtherFactor,    MiscountedK,      PaddingRead,    NarrowAccumulator,
     MisplacedByMap, StaleAccumulator, MisreadOperand, MisplacedAnyhow};
 // These can explain errors that are each within their limits.
-constexpr Hypothesis kOfSmallErrors[] = {MisappliedValues, NarrowedInputs,
-                                         MiscountedK,      NarrowAccumulator,
-                                         StaleAccumulator, MisreadOperand};
+constexpr Hypothesis kOfSmallErrors[] = {
+    MisappliedValues,  NarrowedInputs,   MisreadLineValues, MiscountedK,
+    NarrowAccumulator, StaleAccumulator, MisreadOperand};
 
 // A cause that explains this share of the mismatches ends the search.
 constexpr double kConclusiveShare = 0.95;

@@ -63,15 +63,16 @@ std::string FollowUpCase(const Evidence& evidence, const Json& spec) {
   const SumModel& model = *evidence.model;
   Json follow_up = spec;
   follow_up.erase("exact_sums");
-  const bool traces_b = AddTracers(evidence, Side::kA, follow_up);
-  const bool has_room_for_both =
-      std::min(model.LineCount(Side::kA), model.LineCount(Side::kB)) >=
-      kLeastMixedLines;
-  const bool traces_a = (!traces_b || has_room_for_both) &&
-                        AddTracers(evidence, Side::kB, follow_up);
-  return (traces_a || traces_b) && follow_up != spec
-             ? CompactJsonText(follow_up)
-             : "";
+  // An operand that is all tracers hides its own faults. With room for only
+  // one, the larger operand is the suspect.
+  const bool has_fewer_columns =
+      model.LineCount(Side::kB) < model.LineCount(Side::kA);
+  const Side smaller = has_fewer_columns ? Side::kB : Side::kA;
+  const bool has_tracers = AddTracers(evidence, smaller, follow_up);
+  if (!has_tracers || model.LineCount(smaller) >= kLeastMixedLines)
+    AddTracers(evidence, Opposite(smaller), follow_up);
+  return follow_up["inputs"] != spec["inputs"] ? CompactJsonText(follow_up)
+                                               : "";
 }
 
 }  // namespace npuref

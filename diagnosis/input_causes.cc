@@ -73,6 +73,56 @@ class Misreading {
     return true;
   }
 
+  // For an operand whose k of one block came from another block. That needs no
+  // more rows than the block is long.
+  bool TryOtherBlock(std::span<const int64_t> ks, BestCause& best) {
+    constexpr int64_t kLeastBlock = 8;
+    const std::optional<IndexMap> own = IndexMap::Of(input_.layout());
+    const int64_t length = std::ssize(ks);
+    if (!own || model_.contraction().pixels || length < kLeastBlock ||
+        ks.back() - ks[0] != length - 1)
+      return false;
+    const InputCoordinates line =
+        CoordinatesFor(model_.PlaceOf(evidence_.more_wrong[0].coordinate));
+    const Shape first = line.At(ks[0]);
+    const auto axis = static_cast<int>(
+        std::ranges::mismatch(first, line.At(ks[1])).in1 - first.begin());
+    if (axis == first.size() ||
+        line.At(ks.back())[axis] != first[axis] + length - 1)
+      return false;
+    const std::vector<int64_t>& terms = own->axes[axis];
+    // The first block, and those near by.
+    std::set<int64_t> starts = {0};
+    for (int64_t blocks = -8; blocks <= 2; ++blocks)
+      starts.insert(first[axis] + blocks * length);
+    for (const int64_t from : starts) {
+      if (from < 0 || from + length > std::ssize(terms) || from == first[axis])
+        continue;
+      IndexMap map = *own;
+      std::copy_n(terms.begin() + from, length,
+                  map.axes[axis].begin() + first[axis]);
+      const Change change = ReadingBy(map);
+      const Confirmation confirmed = evidence_.Confirm({&change, 1});
+      if (!confirmed) continue;
+      best.OfferWith({{"operand", input_.name()}}, confirmed.share,
+                     "operand-misread", "for k ", first[axis], " to ",
+                     first[axis] + length - 1, ", ", input_.name(),
+                     " had its values of k ", from, " to ", from + length - 1);
+      return true;
+    }
+    return false;
+  }
+
+  // Offers the first map that explained the wrong elements, but not the right
+  // ones.
+  bool OfferPartialMap(BestCause& best) const {
+    if (partial_)
+      best.OfferWith({{"operand", input_.name()}}, partial_->first,
+                     "operand-misread", input_.name(), " was read ",
+                     partial_->second, ", for these elements");
+    return partial_.has_value();
+  }
+
   // For a vector of the output's columns that was applied to its rows, or the
   // reverse.
   bool TryOtherAxis(BestCause& best) const {
@@ -178,11 +228,13 @@ class Misreading {
     const Confirmation confirmed = evidence_.Confirm({&change, 1});
     if (!confirmed) return false;
     if (words.empty()) words = MapInWords(map, input_.layout());
+    if (!confirmed.everywhere) {
+      if (!partial_) partial_ = {confirmed.share, words};
+      return false;
+    }
     Json detail = {{"operand", input_.name()}};
     std::string caveat;
-    if (!confirmed.everywhere) {
-      caveat = ", for these elements";
-    } else if (map.ToDigits() && IsDetermined(map)) {
+    if (map.ToDigits() && IsDetermined(map)) {
       detail["map"] = map.ToJson();
     } else {
       caveat = ", or in some way that gives the same on these inputs";
@@ -203,6 +255,8 @@ class Misreading {
   const SourceInput& input_;
   const FileValues file_;
   std::vector<KeptLine> kept_;
+  // Its share, and its words.
+  std::optional<std::pair<double, std::string>> partial_;
 };
 
 // Takes the bits of values of `type` as another type's.
@@ -327,22 +381,38 @@ std::vector<std::vector<int64_t>> SuspectSets(
   return sorted;
 }
 
-// Says what an operand's solved values are.
-void ExplainSolved(const Evidence& evidence, const SourceInput& input,
+// Returns whether an operand's solved values are its own, from other places or
+// by another encoding.
+bool ExplainSolved(const Evidence& evidence, const SourceInput& input,
                    const SolvedInput& solved, BestCause& best) {
-  constexpr int64_t kLongestTail = 64;
   if (input.IsKnown()) {
     Misreading misreading(evidence, input);
     if (misreading.TrySolvedMap(solved, best) ||
+        misreading.OfferPartialMap(best) ||
         misreading.TryMovedRuns(solved, best))
-      return;
+      return true;
   }
-  if (TryDecodingTable(evidence, input, solved, best)) return;
+  return TryDecodingTable(evidence, input, solved, best);
+}
+
+bool OfferPartialMap(const std::vector<Misreading>& misreadings,
+                     BestCause& best) {
+  return std::ranges::any_of(misreadings, [&](const Misreading& misreading) {
+    return misreading.OfferPartialMap(best);
+  });
+}
+
+// For values that are none of the operand's.
+void DescribeOtherValues(const Evidence& evidence, const SourceInput& input,
+                         const SolvedInput& solved, BestCause& best) {
+  constexpr int64_t kLongestTail = 64;
   const int64_t depth = evidence.model->depth();
-  const int64_t tail = depth - solved.first_changed_k;
+  const int64_t tail = solved.changed_ks.contains(depth - 1)
+                           ? depth - *solved.changed_ks.begin()
+                           : 0;
   const std::string letter = input.source().side == Side::kA ? "A" : "B";
   // An operand of unrelated values may have its first few right by chance.
-  if (tail > 0 && tail <= kLongestTail && solved.first_changed_k >= 8) {
+  if (tail > 0 && tail <= kLongestTail && depth - tail >= 8) {
     return best.OfferWith({{"operand", input.name()}}, 1, "k-tail", "the last ",
                           tail, " of ", depth, " k are spoilt: ", letter,
                           " had other values there");
@@ -397,8 +467,9 @@ void MisreadLineValues(const Evidence& evidence, BestCause& best) {
     if (misreading.TryOtherAxis(best) || misreading.TryLikelyMaps(best)) return;
     const std::optional<SolvedInput> solved =
         SolveLineValues(*evidence.model, input, evidence.Observe());
-    if (solved && (misreading.TrySolvedMap(*solved, best) ||
-                   misreading.TryMovedRuns(*solved, best)))
+    if ((solved && misreading.TrySolvedMap(*solved, best)) ||
+        misreading.OfferPartialMap(best) ||
+        (solved && misreading.TryMovedRuns(*solved, best)))
       return;
   }
 }
@@ -410,9 +481,10 @@ void MisreadOperand(const Evidence& evidence, BestCause& best) {
   // B comes first: it is the one that kernels pack and reorder.
   const SourceInput* const operands[] = {&evidence.inputs[1],
                                          evidence.inputs.data()};
+  std::vector<Misreading> misreadings;
   for (const SourceInput* input : operands) {
     if (!input->IsKnown()) continue;
-    Misreading misreading(evidence, *input);
+    Misreading& misreading = misreadings.emplace_back(evidence, *input);
     if (misreading.TrySolvedMap(ReadTracedFactors(model, *input, observed),
                                 best) ||
         misreading.TryLikelyMaps(best))
@@ -420,12 +492,20 @@ void MisreadOperand(const Evidence& evidence, BestCause& best) {
   }
   for (const std::vector<int64_t>& ks :
        SuspectSets(model.depth(), best.suspect_ks)) {
+    for (Misreading& misreading : misreadings) {
+      if (misreading.TryOtherBlock(ks, best)) return;
+    }
     for (const SourceInput* input : operands) {
-      if (const std::optional<SolvedInput> solved =
-              SolveFactors(model, *input, observed, ks))
-        return ExplainSolved(evidence, *input, *solved, best);
+      const std::optional<SolvedInput> solved =
+          SolveFactors(model, *input, observed, ks);
+      if (!solved) continue;
+      if (!ExplainSolved(evidence, *input, *solved, best) &&
+          !OfferPartialMap(misreadings, best))
+        DescribeOtherValues(evidence, *input, *solved, best);
+      return;
     }
   }
+  OfferPartialMap(misreadings, best);
 }
 
 }  // namespace npuref

@@ -34,12 +34,15 @@ std::vector<UsedValue> OutputValues(const Evidence& evidence) {
     at[axis] = index;
     if (index < shape[axis]) indices.insert(Ravel(at, shape));
   };
+  std::vector<Shape> seeds;
+  for (size_t i = 0; i < std::min(kSeeds, evidence.more_wrong.size()); ++i)
+    seeds.push_back(evidence.more_wrong[i].coordinate);
+  for (const std::vector<Element>& border : evidence.borders)
+    seeds.push_back(border[border.size() / 2].coordinate);
   for (int axis = 0; axis < shape.size(); ++axis) {
     for (const int64_t index : TellingIndices(shape[axis], kLongestLine))
       add(Shape(shape.size(), 0), axis, index);
-    for (size_t seed = 0; seed < std::min(kSeeds, evidence.more_wrong.size());
-         ++seed) {
-      const Shape& at = evidence.more_wrong[seed].coordinate;
+    for (const Shape& at : seeds) {
       for (int64_t flip = 0; flip < kNeighbours; ++flip)
         add(at, axis, at[axis] ^ flip);
     }
@@ -104,7 +107,17 @@ void MisplacedByMap(const Evidence& evidence, BestCause& best) {
   if (!own || evidence.more_wrong.size() < kLeastWrong) return;
   const FileValues golden(evidence.type(), evidence.expectation->golden.bytes);
   const std::vector<UsedValue> values = OutputValues(evidence);
-  const std::optional<IndexMap> map = SearchMap(values, golden, *own);
+  std::optional<IndexMap> map = SearchMap(values, golden, *own);
+  // A unit for float8 may err so much that few places are ruled out. Most
+  // devices do far better.
+  constexpr double kBetterUnit = 32;
+  if (!map &&
+      kBetterUnit * evidence.noise > std::fabs(evidence.more_wrong[0].golden)) {
+    std::vector<UsedValue> finer = values;
+    for (UsedValue& value : finer)
+      value.slack -= evidence.noise * (1 - 1 / kBetterUnit);
+    map = SearchMap(finer, golden, *own);
+  }
   // A map that only loses values, or only repeats one, says nothing.
   std::set<double> moved;
   const auto predict = [&](const Element& element) {

@@ -166,7 +166,14 @@ class WeightFitter {
       for (int64_t k = 0; k < depth_; ++k)
         regressors[class_of_k[k]][i] += sums_[i][k + 1] - sums_[i][k];
     }
-    return WeightsOf(Solve(std::move(regressors)), class_of_k);
+    KWeights weights = WeightsOf(Solve(std::move(regressors)), class_of_k);
+    // Any k of a class shows the weight of all.
+    for (int64_t k = period; k < depth_; ++k)
+      weights.is_visible[k % period] =
+          weights.is_visible[k % period] || weights.is_visible[k];
+    for (int64_t k = period; k < depth_; ++k)
+      weights.is_visible[k] = weights.is_visible[k % period];
+    return weights;
   }
 
   KWeights WeightsOf(const LeastSquares::Solution& solution,

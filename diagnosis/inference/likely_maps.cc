@@ -48,9 +48,17 @@ bool VisitFormats(const Layout& layout, MapVisitor visit) {
                             absl::StrCat(storage.format, " with C0 = ", c0));
     }
   }
+  // A blocked format of a single block is better called a leading dimension.
+  const auto unless_padded_rows = [&](const IndexMap& map,
+                                      const std::string& words) {
+    const bool has_padded_rows =
+        own.format == "ND" && rank == 2 &&
+        map.axes[1].back() == std::ssize(map.axes[1]) - 1;
+    return !has_padded_rows && visit(map, words);
+  };
   for (const auto& [storage, name] : storages) {
     if (VisitLayout(Layout::Make(layout.type(), layout.shape(), storage),
-                    /*transposed=*/false, "as " + name, visit))
+                    /*transposed=*/false, "as " + name, unless_padded_rows))
       return true;
     const bool is_of_matrices = rank < 4 || storage.origin.empty();
     if (is_of_matrices &&
@@ -100,7 +108,7 @@ std::set<int64_t> OtherLengths(int64_t length, const Shape& other_extents) {
   lengths.insert({length / 2, 2 * length, length / 4, 4 * length});
   for (int64_t change = -kNear; change <= kNear; ++change)
     lengths.insert(length + change);
-  for (int64_t tile = 16; tile <= 1024; tile *= 2)
+  for (int64_t tile = 4; tile <= 1024; tile *= 2)
     lengths.insert({tile, RoundUp(length, tile), length / tile * tile,
                     length + tile, length - tile});
   lengths.erase(lengths.begin(), lengths.upper_bound(0));

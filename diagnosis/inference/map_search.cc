@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <functional>
+#include <iterator>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -266,6 +267,76 @@ std::vector<ValueRun> RunsAround(
   return runs;
 }
 
+// Looks in a file for the runs of changed values around single ones.
+class RunFinder {
+ public:
+  RunFinder(std::span<const UsedValue> used, const FileValues& file,
+            const IndexMap& own)
+      : file_(file), own_(own), shape_(own.shape()) {
+    for (const UsedValue& value : used) {
+      if (value.IsChanged()) changed_.emplace(Ravel(value.at, shape_), &value);
+    }
+  }
+
+  // Nothing if the seed has no run that is long enough to tell.
+  std::optional<bool> Find(const UsedValue& seed) {
+    const std::vector<ValueRun> runs =
+        RunsAround(seed, changed_, shape_, file_);
+    if (runs.empty()) return std::nullopt;
+    const int64_t home = own_.At(seed.at.begin());
+    const auto holds_at = [&](int64_t distance) {
+      const auto is_there = [&](const UsedValue* value) {
+        return value->Matches(file_.At(own_.At(value->at.begin()) + distance));
+      };
+      if (std::ranges::none_of(runs, [&](const ValueRun& run) {
+            return std::ranges::all_of(run, is_there);
+          }))
+        return false;
+      if (!example_) example_ = {.at = seed.at, .from = home + distance};
+      return true;
+    };
+    bool is_found = std::ranges::any_of(distances_, holds_at);
+    if (is_found) return true;
+    file_.Find(seed.value, seed.slack, [&](int64_t place) {
+      is_found = holds_at(place - home);
+      if (is_found) distances_.insert(place - home);
+      return is_found;
+    });
+    return is_found;
+  }
+
+  // Whether several of the seeds with this index along the axis have runs, and
+  // the file has none of those.
+  bool MissesFace(const ValueRun& seeds, int axis, int64_t index) {
+    constexpr int kTries = 4;
+    ValueRun face;
+    std::ranges::copy_if(
+        seeds, std::back_inserter(face),
+        [&](const UsedValue* seed) { return seed->at[axis] == index; });
+    int missed = 0;
+    // From the last, since the first have neighbours along one axis only.
+    for (auto seed = face.rbegin(); seed != face.rend() && missed < kTries;
+         ++seed) {
+      const std::optional<bool> is_found = Find(**seed);
+      if (is_found == true) return false;
+      if (is_found == false) ++missed;
+    }
+    return missed >= 2;
+  }
+
+  // The first that was found.
+  const std::optional<MovedValue>& example() const { return example_; }
+
+ private:
+  const FileValues& file_;
+  const IndexMap& own_;
+  const Shape shape_;
+  std::unordered_map<int64_t, const UsedValue*> changed_;
+  // From an element's own place to where its value was found.
+  std::set<int64_t> distances_;
+  std::optional<MovedValue> example_;
+};
+
 }  // namespace
 
 bool UsedValue::Matches(double found) const {
@@ -281,48 +352,31 @@ std::optional<MovedValue> FindMovedRuns(std::span<const UsedValue> used,
                                         const FileValues& file,
                                         const IndexMap& own) {
   constexpr size_t kSeeds = 16;
-  const Shape shape = own.shape();
-  std::unordered_map<int64_t, const UsedValue*> changed;
-  for (const UsedValue& value : used) {
-    if (value.IsChanged()) changed.emplace(Ravel(value.at, shape), &value);
-  }
+  RunFinder finder(used, file, own);
   // Zeros may stand for values that were lost.
   ValueRun seeds;
   for (const UsedValue& value : used) {
     if (value.IsChanged() && !value.Matches(0)) seeds.push_back(&value);
   }
-  std::optional<MovedValue> example;
-  std::set<int64_t> distances;
+  if (seeds.empty()) return std::nullopt;
   size_t found = 0;
   size_t missed = 0;
-  for (size_t i = 0; i < kSeeds && !seeds.empty() && missed <= 1; ++i) {
-    const UsedValue& seed =
-        *seeds[(seeds.size() * i / kSeeds + i * i) % seeds.size()];
-    const std::vector<ValueRun> runs = RunsAround(seed, changed, shape, file);
-    if (runs.empty()) continue;
-    const int64_t home = own.At(seed.at.begin());
-    const auto holds_at = [&](int64_t distance) {
-      const auto is_there = [&](const UsedValue* value) {
-        return value->Matches(file.At(own.At(value->at.begin()) + distance));
-      };
-      if (std::ranges::none_of(runs, [&](const ValueRun& run) {
-            return std::ranges::all_of(run, is_there);
-          }))
-        return false;
-      if (!example) example = {.at = seed.at, .from = home + distance};
-      return true;
-    };
-    bool is_found = std::ranges::any_of(distances, holds_at);
-    if (!is_found) {
-      file.Find(seed.value, seed.slack, [&](int64_t place) {
-        is_found = holds_at(place - home);
-        if (is_found) distances.insert(place - home);
-        return is_found;
-      });
-    }
-    ++(is_found ? found : missed);
+  for (size_t i = 0; i < kSeeds; ++i) {
+    const std::optional<bool> is_found =
+        finder.Find(*seeds[(seeds.size() * i / kSeeds + i * i) % seeds.size()]);
+    if (is_found) ++(*is_found ? found : missed);
+    if (missed > 1) return std::nullopt;
   }
-  return missed <= 1 && 2 * found >= kSeeds ? example : std::nullopt;
+  if (2 * found < kSeeds) return std::nullopt;
+  // What is left over at an end of the changed values is no chance.
+  for (int axis = 0; axis < seeds[0]->at.size(); ++axis) {
+    const auto [first, last] = std::ranges::minmax(
+        seeds, {}, [&](const UsedValue* seed) { return seed->at[axis]; });
+    if (finder.MissesFace(seeds, axis, first->at[axis]) ||
+        finder.MissesFace(seeds, axis, last->at[axis]))
+      return std::nullopt;
+  }
+  return finder.example();
 }
 
 }  // namespace npuref

@@ -148,8 +148,7 @@ class FactorLine {
         .slack = slack / std::fabs(scales_[k]) + 1e-7 * size_,
         .given = given_[k]};
     if (!std::isfinite(used.value + used.slack)) return;
-    if (used.IsChanged())
-      solved.first_changed_k = std::min(solved.first_changed_k, k);
+    if (used.IsChanged()) solved.changed_ks.insert(k);
     solved.values.push_back(used);
   }
 
@@ -282,7 +281,7 @@ std::optional<SolvedInput> SolveFactors(const SumModel& model,
     return std::nullopt;
   const int64_t most_batches =
       std::clamp<int64_t>(kMostSteps / (unknowns * unknowns * unknowns), 2, 24);
-  SolvedInput solved = {.first_changed_k = model.depth()};
+  SolvedInput solved;
   FitTally tally;
   for (const auto& [batch, lines] : LinesToSolve(
            model, side, observed,
@@ -339,7 +338,7 @@ SolvedInput ReadTracedFactors(const SumModel& model, const SourceInput& input,
   constexpr int64_t kMostBatches = 24;
   const Side side = input.source().side;
   const Side other = Opposite(side);
-  SolvedInput solved = {.first_changed_k = model.depth()};
+  SolvedInput solved;
   for (const auto& [batch, lines] :
        LinesToSolve(model, side, observed, kMostLines, kMostBatches)) {
     Place place = {.batch = model.BatchAt(batch)};

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -33,8 +34,8 @@ struct Observed {
 struct SolvedInput {
   // By the input's coordinates, or without a known input, by line and k.
   std::vector<UsedValue> values;
-  // The least k, as an index into SumModel::ks, at which a value was another.
-  int64_t first_changed_k = 0;
+  // The indices into SumModel::ks at which an operand's value was another.
+  std::set<int64_t> changed_ks;
 };
 
 // The most k that SolveFactors takes.
