@@ -16,6 +16,7 @@ npuref_layer(
         "//layout",
         "//serialization",
         "//serialization/json",
+        "//testing:check_kernel",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -143,6 +143,24 @@ npuref_status npuref_compare_computed(const char* op,
  * in this process. The report has what it would print. */
 npuref_status npuref_command(const char* const* words, size_t count,
                              npuref_report** report);
+/* A kernel under test. `call` is JSON: the run's "sizes", and its "inputs" and
+ * "outputs", each described as a tensor is and with its "name". It returns 0 if
+ * it has written the outputs. Otherwise it may put a text of up to `room`
+ * bytes, with its null, in `message`. */
+enum {
+  NPUREF_KERNEL_FAILED = 1,
+  NPUREF_KERNEL_HUNG = 2,
+  NPUREF_KERNEL_STOP = 3
+};
+typedef int (*npuref_kernel)(void* context, const char* call,
+                             const void* const* inputs, void* const* outputs,
+                             char* message, size_t room);
+/* Runs a kernel at many sizes of a case, which is JSON text, and shrinks and
+ * diagnoses a failure. The options are "sizes", "runs", "seed", "save" and
+ * "case_path". */
+npuref_status npuref_check_kernel(const char* case_text, npuref_kernel kernel,
+                                  void* context, const char* options,
+                                  int threads, npuref_report** report);
 int npuref_report_passed(const npuref_report* report);
 const char* npuref_report_text(const npuref_report* report);
 const char* npuref_report_json(const npuref_report* report);

@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/job.h"
@@ -7,6 +9,8 @@
 #include "npuref/diagnosis/report.h"
 #include "npuref/golden/compare.h"
 #include "npuref/golden/compare_tensor.h"
+#include "npuref/serialization/stored_tensor.h"
+#include "npuref/testing/check_kernel.h"
 
 struct npuref_report {
   npuref::Report report;
@@ -32,6 +36,62 @@ absl::Status Judge(Comparer compare, const void* actual, size_t size,
   NPUREF_ASSIGN_OR_RETURN(const Comparison result,
                           compare(bytes, options, &pool));
   *out = NewReport(result);
+  return absl::OkStatus();
+}
+
+absl::Status CallBack(npuref_kernel kernel, void* context, KernelCall& call) {
+  Json json = {{"sizes", call.sizes},
+               {"inputs", Json::array()},
+               {"outputs", Json::array()}};
+  const auto describe = [&](const char* list, const std::string& name,
+                            const Layout& layout) {
+    json[list].emplace_back(ToJson(layout))["name"] = name;
+  };
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    describe("inputs", call.input_names[i], call.inputs[i].layout);
+    inputs.push_back(call.inputs[i].bytes.data());
+  }
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    describe("outputs", call.output_names[i], call.outputs[i].layout());
+    outputs.push_back(call.outputs[i].bytes().data());
+  }
+  char message[2048] = {};
+  const int answer =
+      kernel(context, CompactJsonText(json).c_str(), inputs.data(),
+             outputs.data(), message, sizeof(message) - 1);
+  if (answer == 0) return absl::OkStatus();
+  if (answer == NPUREF_KERNEL_STOP)
+    return absl::CancelledError("the kernel has ended the search");
+  return {answer == NPUREF_KERNEL_HUNG ? absl::StatusCode::kDeadlineExceeded
+                                       : absl::StatusCode::kUnknown,
+          message};
+}
+
+absl::Status SearchSizes(const char* case_text, const KernelFunction& kernel,
+                         const char* text, int threads, npuref_report** out) {
+  NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
+  NPUREF_ASSIGN_OR_RETURN(
+      const JsonField json,
+      ParseOptions(text, {"sizes", "runs", "seed", "save", "case_path"}));
+  KernelOptions options;
+  if (json["sizes"]) {
+    for (const auto& [axis, sizes] : json["sizes"].Members())
+      options.sizes[axis] = sizes.Integers();
+  }
+  if (json["seed"]) options.seed = json["seed"].Unsigned();
+  json["runs"].Read(options.runs);
+  json["save"].Read(options.save);
+  json["case_path"].Read(options.case_path);
+  NPUREF_RETURN_IF_ERROR(json.status());
+  ThreadPool pool(threads);
+  NPUREF_ASSIGN_OR_RETURN(const KernelReport found,
+                          CheckKernel(case_text, kernel, options, &pool));
+  Report report(Json(), found.text, found.passed);
+  report.json = found.json;
+  *out = new npuref_report{.report = std::move(report),
+                           .warnings = absl::StrJoin(found.warnings, "\n")};
   return absl::OkStatus();
 }
 
@@ -82,6 +142,21 @@ npuref_status npuref_command(const char* const* words, size_t count,
                                   absl::StrJoin(result->warnings, "\n")};
     return result.status();
   });
+}
+
+npuref_status npuref_check_kernel(const char* case_text, npuref_kernel kernel,
+                                  void* context, const char* options,
+                                  int threads, npuref_report** report) {
+  const auto call_back = [=](npuref::KernelCall& call) {
+    return capi::CallBack(kernel, context, call);
+  };
+  return capi::Guarded({{"case_text", case_text},
+                        {"kernel", reinterpret_cast<const void*>(kernel)},
+                        {"report", report}},
+                       [&] {
+                         return capi::SearchSizes(case_text, call_back, options,
+                                                  threads, report);
+                       });
 }
 
 int npuref_report_passed(const npuref_report* report) {

@@ -38,6 +38,7 @@ _SIGNATURES = {
     "compare_output": "isspnsip",
     "compare_computed": "ispnpsip",
     "command": "ipnp",
+    "check_kernel": "isppsip",
     "report_passed": "ip",
     "report_text": "sp",
     "report_json": "sp",
