@@ -27,6 +27,7 @@ npuref_layer(
         "//serialization/io",
         "//serialization/json",
         "//serialization/strategy",
+        "//testing:check_kernel",
         "//verdict",
         "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/status",

@@ -112,6 +112,7 @@ std::vector<Command> ModelCommands();
 std::vector<Command> PlanCommands();
 std::vector<Command> GoldenCommands();
 std::vector<Command> CompareCommands();
+std::vector<Command> TestCommands();
 
 }  // namespace npuref
 

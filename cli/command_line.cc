@@ -51,11 +51,23 @@ void DeclareFlags(const Command& command, CLI::App* app) {
   }
 }
 
-absl::StatusOr<Outcome> Run(const Command& command, const CLI::App& app) {
+// Such a command's last argument is a program's words. They follow "--", and
+// are not parsed.
+bool TakesProgram(const Command& command) {
+  return std::ranges::count(command.flags, "PROGRAM", &Flag::name) > 0;
+}
+
+absl::StatusOr<Outcome> Run(const Command& command, const CLI::App& app,
+                            std::span<const char* const> program) {
   std::map<std::string, std::vector<std::string>> values;
   for (const Flag& flag : command.flags) {
     const CLI::Option* option = app.get_option(flag.name);
     if (option->count() > 0) values[flag.name] = option->results();
+  }
+  if (!program.empty()) {
+    if (values["PROGRAM"].size() != 1)
+      return Invalid("only the case and flags may come before --; see --help");
+    values["PROGRAM"].assign(program.begin(), program.end());
   }
   Arguments arguments(std::move(values));
   const std::optional<int64_t> threads =
@@ -96,9 +108,9 @@ absl::StatusOr<std::vector<std::string>> Reversed(
 
 std::vector<Command> AllCommands() {
   std::vector<Command> commands;
-  for (const auto list :
-       {FileCommands, LayoutCommands, MatMulCommands, PlanCommands,
-        ModelCommands, GoldenCommands, CompareCommands, HostCommands}) {
+  for (const auto list : {FileCommands, LayoutCommands, MatMulCommands,
+                          PlanCommands, ModelCommands, GoldenCommands,
+                          CompareCommands, TestCommands, HostCommands}) {
     for (Command& command : list()) {
       command.flags = command.flags + CommonFlags();
       commands.push_back(std::move(command));
@@ -112,7 +124,17 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
   NPUREF_ASSIGN_OR_RETURN(std::vector<std::string> reversed, Reversed(words));
+  std::span<const char* const> program;
   for (Command& command : AllCommands()) {
+    const auto dashes = std::ranges::find(words, std::string_view("--"));
+    if (TakesProgram(command) && words.end() - dashes > 1 &&
+        command.name == words[0]) {
+      // The parser would take words such as "[a,b]" apart, so it sees one in
+      // place of them all.
+      program = {dashes + 1, words.end()};
+      NPUREF_ASSIGN_OR_RETURN(reversed, Reversed({words.begin(), dashes}));
+      reversed.insert(reversed.begin(), "PROGRAM");
+    }
     CLI::App* app = Declare(command, root);
     // Declaring every command's flags would take a fifth of the start-up.
     const auto names_it = [&](const std::string& word) {
@@ -131,7 +153,7 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
     return Outcome{Report({{"text", help.str()}}, help.str())};
   }
   for (const auto& [command, app] : commands) {
-    if (app->parsed()) return Run(command, *app);
+    if (app->parsed()) return Run(command, *app, program);
   }
   return Invalid("a command is needed; see --help");
 }

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
 load("//testing:rules.bzl", "npu_golden", "npu_golden_test")
 
 filegroup(
@@ -15,6 +15,13 @@ cc_test(
     size = "small",
     srcs = ["pack_and_multiply.cc"],
     deps = ["//:npuref"],
+)
+
+cc_binary(
+    name = "buggy_kernel",
+    srcs = ["buggy_kernel.cc"],
+    copts = ["-O2"],
+    visibility = ["//tests:__subpackages__"],
 )
 
 npu_golden(

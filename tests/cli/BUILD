@@ -15,6 +15,7 @@ npuref_test(
     data = [
         "//:manual",
         "//cli:npuref",
+        "//examples:buggy_kernel",
         "//examples:cases",
         "//tools:draw_formats",
         "//tools:write_operators",
