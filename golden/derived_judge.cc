@@ -8,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/layout/sharding.h"
 #include "npuref/ops/gemm/held_tensor.h"
+#include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {
@@ -31,6 +32,15 @@ absl::StatusOr<Comparison> JudgeByAnyAlternative(
   return first;
 }
 
+// From a coordinate of a piece's derivation.
+Shape InWhole(const Derivation::Piece& piece, const Shape& coordinate) {
+  Shape at =
+      Unravel(Ravel(coordinate, piece.derivation.box.shape), piece.place.shape);
+  for (int axis = 0; axis < at.size(); ++axis)
+    at[axis] += piece.place.offset[axis];
+  return at;
+}
+
 // A piece's part of a tensor, in the shape of the piece's own derivation.
 absl::StatusOr<HeldTensor> CutOut(const TensorRef& whole,
                                   const Derivation::Piece& piece) {
@@ -39,11 +49,36 @@ absl::StatusOr<HeldTensor> CutOut(const TensorRef& whole,
                             piece.derivation.box.shape);
 }
 
+// Some pieces besides `own`, from the first to the last, on which a map of an
+// input is tested too.
+std::vector<OtherPiece> OtherPieces(const Derivation& derivation,
+                                    const Derivation::Piece& own,
+                                    const TensorRef& actual) {
+  constexpr size_t kMostPieces = 8;
+  const std::vector<Derivation::Piece>& pieces = *derivation.pieces;
+  const size_t count = std::min(pieces.size(), kMostPieces);
+  std::vector<OtherPiece> others;
+  for (size_t i = 0; i < count && count > 1; ++i) {
+    const Derivation::Piece& piece =
+        pieces[i * (pieces.size() - 1) / (count - 1)];
+    if (&piece == &own || !piece.derivation.products ||
+        piece.derivation.products->depth() == 0)
+      continue;
+    const auto actual_at = [&piece, actual](const Shape& at) {
+      return ElementNumber(actual.layout.type(), actual.bytes,
+                           *actual.layout.Offset(InWhole(piece, at)));
+    };
+    others.push_back({.derivation = &piece.derivation, .actual_at = actual_at});
+  }
+  return others;
+}
+
 absl::StatusOr<Comparison> JudgePiece(Expectation expectation, Bytes actual,
                                       const Derivation::Piece& piece,
-                                      ThreadPool* pool,
-                                      const CaseContext& context) {
+                                      ThreadPool* pool, CaseContext context) {
   const Layout layout = expectation.golden.layout;
+  context.other_pieces = OtherPieces(*expectation.derivation, piece,
+                                     {.layout = layout, .bytes = actual});
   NPUREF_ASSIGN_OR_RETURN(const HeldTensor golden,
                           CutOut(expectation.golden, piece));
   NPUREF_ASSIGN_OR_RETURN(const HeldTensor got,
@@ -54,17 +89,21 @@ absl::StatusOr<Comparison> JudgePiece(Expectation expectation, Bytes actual,
       Comparison result,
       JudgeByAnyAlternative(expectation, got.ref.bytes, {}, {}, pool, context));
   for (Mismatch& mismatch : result.first) {
-    Shape& at = mismatch.coordinate;
-    at = Unravel(Ravel(at, golden.ref.layout.shape()), piece.place.shape);
-    for (int axis = 0; axis < at.size(); ++axis)
-      at[axis] += piece.place.offset[axis];
-    mismatch.byte_offset = *layout.Offset(at) * Bits(layout.type()) / 8;
+    mismatch.coordinate = InWhole(piece, mismatch.coordinate);
+    mismatch.byte_offset =
+        *layout.Offset(mismatch.coordinate) * Bits(layout.type()) / 8;
   }
+  // These details count the piece's own places and axes.
+  const bool is_of_piece =
+      result.cause && (result.cause->name == "misplaced" ||
+                       (result.cause->name == "factor" &&
+                        piece.derivation.box.shape != piece.place.shape));
+  if (is_of_piece) result.cause->detail.clear();
   return result;
 }
 
-// Adds one piece's verdict. The first that fails gives the pattern and the
-// cause.
+// Adds one piece's verdict. The first with a cause gives the pattern, or else
+// the first that fails.
 void AddPiece(Comparison piece, std::string_view place, Comparison& whole) {
   constexpr size_t kListed = 10;
   whole.differences += piece.differences;
@@ -77,9 +116,13 @@ void AddPiece(Comparison piece, std::string_view place, Comparison& whole) {
   }
   if (whole.passed && !piece.passed) {
     whole.pattern = absl::StrCat(place, piece.pattern);
-    whole.cause = std::move(piece.cause);
+    whole.follow_up = std::move(piece.follow_up);
     whole.sensitivity.clear();
     whole.blind = false;
+  }
+  if (!whole.cause && piece.cause) {
+    whole.pattern = absl::StrCat(place, piece.pattern);
+    whole.cause = std::move(piece.cause);
   }
   whole.passed &= piece.passed;
   // A blind pass keeps its reason as the last warning.
@@ -130,7 +173,8 @@ absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
   if (as_whole.rule.NeedsComputation()) as_whole.rule = {};
   const auto judge_whole = [&](Bytes bytes) {
     return JudgeAndDiagnose(as_whole, bytes, ranks, wishes.metrics,
-                            wishes.error_map, pool, context);
+                            wishes.error_map, pool,
+                            {.may_round = expectation.rule.NeedsComputation()});
   };
   if (std::ssize(actual) != layout.byte_size()) return judge_whole(actual);
   int64_t judged = 0;
@@ -148,22 +192,32 @@ absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
   if (!needs_sums) {
     NPUREF_ASSIGN_OR_RETURN(result, judge_whole(actual));
   }
+  // A small group may show too little, so a few are diagnosed.
+  int diagnoses_left = 4;
+  CaseContext of_piece = context;
   for (const Derivation::Piece& piece : *derivation.pieces) {
-    if (!needs_sums && (result.passed || result.cause)) break;
+    of_piece.seeks_cause = !result.cause && diagnoses_left > 0;
+    if (!needs_sums && (result.passed || !of_piece.seeks_cause)) break;
     NPUREF_ASSIGN_OR_RETURN(
-        Comparison own, JudgePiece(expectation, actual, piece, pool, context));
+        Comparison own, JudgePiece(expectation, actual, piece, pool, of_piece));
+    if (!own.passed) --diagnoses_left;
     if (needs_sums) {
       AddPiece(std::move(own), PlaceText(derivation, piece.place), result);
     } else {
       result.cause = std::move(own.cause);
+      if (result.follow_up.empty()) result.follow_up = std::move(own.follow_up);
     }
   }
   if (needs_sums && (wishes.metrics || !result.passed)) {
     NPUREF_ASSIGN_OR_RETURN(Comparison whole, judge_whole(actual));
     result.metrics = std::move(whole.metrics);
     if (!result.passed) result.map = std::move(whole.map);
-    if (!result.passed && !result.cause) result.cause = std::move(whole.cause);
+    const bool may_say_more =
+        !result.cause || result.cause->name == "misplaced";
+    if (!result.passed && may_say_more && whole.cause)
+      result.cause = std::move(whole.cause);
   }
+  if (result.cause) result.follow_up.clear();
   result.elements = judged;
   if (masked) {
     result.warnings.insert(
