@@ -228,6 +228,7 @@ TEST_F(CliTest, AnErrorIsExitTwoOneLineAndNoChangeToAnyFile) {
 // lines after it.
 TEST_F(CliTest, TheManualsSessionsAreTrue) {
   fs::create_directory_symlink(fs::absolute("examples"), folder_ / "examples");
+  fs::create_directory_symlink(fs::current_path(), folder_ / "bazel-bin");
   std::vector<fs::path> pages = {fs::directory_iterator("docs"), {}};
   pages.emplace_back("README.md");
   int commands = 0;
