@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/float_mode.h"
 #include "npuref/base/job.h"
@@ -18,6 +19,7 @@
 #include "npuref/base/status.h"
 #include "npuref/diagnosis/follow_up.h"
 #include "npuref/diagnosis/hypotheses.h"
+#include "npuref/diagnosis/inferred_report.h"
 #include "npuref/diagnosis/pattern.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/storage.h"
@@ -116,6 +118,18 @@ void Diagnose(const Expectation& expectation, Bytes actual,
                best);
   }
   result.cause = best.cause();
+  if (result.cause) result.follow_up.clear();
+  // An input that was not recognised has only a usual name, which the case may
+  // not have.
+  Json detail = DetailOf(result);
+  const auto is_operand = [&](const NamedInput& input) {
+    return detail["operand"] == input.name;
+  };
+  if (detail.contains("operand") && !context.inputs.empty() &&
+      std::ranges::none_of(context.inputs, is_operand)) {
+    detail.erase("operand");
+    result.cause->detail = CompactJsonText(detail);
+  }
   if (!result.cause && !best.note().empty())
     absl::StrAppend(&result.pattern, "; ", best.note());
 }
@@ -161,8 +175,10 @@ absl::StatusOr<Comparison> DiagnoseSize(const Expectation& expectation,
   NPUREF_RETURN_IF_ERROR(expectation.golden.Check());
   const std::string problem(TensorRef{layout, actual}.Check().message());
   BestCause best;
+  const CaseContext no_context;
   TestEach(kOfLayout,
-           Evidence(expectation, actual, nullptr, nullptr, ranks, {}), best);
+           Evidence(expectation, actual, nullptr, nullptr, ranks, no_context),
+           best);
   std::optional<Cause> cause = best.cause();
   if (!cause) return Invalid(problem, WhatHasSize(layout, std::ssize(actual)));
   const int64_t elements = ElementCount(layout.shape());
@@ -195,7 +211,8 @@ absl::StatusOr<Comparison> JudgeAndDiagnose(const Expectation& expectation,
   if (result.passed) return std::move(result);
   if (result.mismatches > 0)
     result.pattern = DescribePattern(layout, findings.failed, ranks);
-  Diagnose(expectation, actual, ranks, context, findings);
+  if (context.seeks_cause)
+    Diagnose(expectation, actual, ranks, context, findings);
   if (with_map && result.mismatches > 0)
     result.map = MapErrors(layout, findings);
   return std::move(result);

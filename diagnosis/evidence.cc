@@ -64,11 +64,12 @@ std::vector<int64_t> Select(const std::vector<uint8_t>& marks, uint8_t mark,
 Evidence::Evidence(const Expectation& expected, Bytes device_bytes,
                    const Findings* found,
                    const std::vector<uint8_t>* wrong_marks,
-                   const RankContext& among_ranks, const CaseContext& context)
+                   const RankContext& among_ranks, const CaseContext& of_case)
     : expectation(&expected),
       actual(device_bytes),
       findings(found),
       ranks(&among_ranks),
+      context(&of_case),
       marks(wrong_marks) {
   if (expected.derivation == nullptr) {
     copy_of_golden_ = std::make_unique<Derivation>(Derivation{
@@ -88,7 +89,7 @@ Evidence::Evidence(const Expectation& expected, Bytes device_bytes,
   PickBorders();
   if (findings == nullptr) return;
   PickMoreWrong();
-  MakeModel(context);
+  MakeModel();
 }
 
 std::vector<int64_t> Evidence::Pick(uint8_t mark, int64_t wanted) const {
@@ -130,7 +131,7 @@ void Evidence::PickBorders() {
   }
 }
 
-void Evidence::MakeModel(const CaseContext& context) {
+void Evidence::MakeModel() {
   if (!derivation().products || derivation().products->depth() == 0) return;
   auto made = std::make_unique<const SumModel>(derivation(), type());
   // A golden that is not these sums, or that overflowed, gives nothing to infer
@@ -144,7 +145,7 @@ void Evidence::MakeModel(const CaseContext& context) {
       3 * static_cast<int64_t>(probes))
     return;
   model = std::move(made);
-  inputs = SourceInput::AllOf(*model, context.inputs);
+  inputs = SourceInput::AllOf(*model, context->inputs);
 }
 
 Element Evidence::ElementAt(const Shape& coordinate) const {
@@ -225,7 +226,7 @@ double Evidence::ActualAt(const Shape& coordinate) const {
 Prediction Evidence::Moved(double golden) const {
   if (noise > 0) return {golden, noise + Spacing(type(), golden)};
   const Rule& rule = expectation->rule;
-  switch (rule.kind) {
+  switch (context->may_round ? Rule::kResidual : rule.kind) {
     case Rule::kExact:
       return {golden};
     case Rule::kUlp:

@@ -5,6 +5,7 @@
 #define NPUREF_DIAGNOSIS_EVIDENCE_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -44,12 +45,27 @@ struct RankContext {
   mutable std::map<int64_t, std::vector<double>> values_at;
 };
 
+// Another part of the same output, with sums of its own, such as another
+// expert's rows.
+struct OtherPiece {
+  const Derivation* derivation;
+  // The device's value at a coordinate of that derivation.
+  std::function<double(const Shape&)> actual_at;
+};
+
 // What is known of the case behind a tensor. Any of it may be missing.
 struct CaseContext {
   // Whole, as the derivation refers to them. Causes name these.
   std::vector<NamedInput> inputs;
   // The case itself, from which a follow-up is made.
   const Json* spec = nullptr;
+  // A map of an input has to hold for these too.
+  std::vector<OtherPiece> other_pieces;
+  // Whether a tensor without a derivation is made of sums that a device may
+  // round.
+  bool may_round = false;
+  // False for one of many pieces, after others were diagnosed.
+  bool seeks_cause = true;
 };
 
 struct Element {
@@ -88,7 +104,7 @@ class Evidence {
   // outlive the evidence. The caller holds a DefaultFloatMode.
   Evidence(const Expectation& expected, Bytes device_bytes,
            const Findings* found, const std::vector<uint8_t>* wrong_marks,
-           const RankContext& among_ranks, const CaseContext& context);
+           const RankContext& among_ranks, const CaseContext& of_case);
 
   const Layout& layout() const { return expectation->golden.layout; }
   DataType type() const { return layout().type(); }
@@ -131,6 +147,7 @@ class Evidence {
   Bytes actual;
   const Findings* findings;
   const RankContext* ranks;
+  const CaseContext* context;
   std::optional<TermReader> reader;
   std::vector<Sample> wrong;
   std::vector<Sample> right;
@@ -154,7 +171,7 @@ class Evidence {
   std::vector<int64_t> Pick(uint8_t mark, int64_t wanted) const;
   void PickMoreWrong();
   void PickBorders();
-  void MakeModel(const CaseContext& context);
+  void MakeModel();
   Sample SampleAt(int64_t index) const;
   Prediction WithError(const Sample& sample, double sum, double error) const;
 };

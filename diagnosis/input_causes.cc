@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -28,6 +30,51 @@ namespace {
 
 // Among hundreds of maps, one would fit fewer elements by chance.
 constexpr size_t kLeastWrongForMap = 8;
+
+// Wrong elements that all hold one value fit any reading from outside a file,
+// and so tell nothing.
+bool HasVariedErrors(const Evidence& evidence) {
+  return std::ranges::any_of(evidence.more_wrong, [&](const Element& element) {
+    return element.actual != evidence.more_wrong[0].actual;
+  });
+}
+
+// Tests a map of an input on another piece of the output.
+class PieceCheck {
+ public:
+  PieceCheck(const Evidence& evidence, const OtherPiece& piece, size_t source)
+      : piece_(piece),
+        model_(*piece.derivation, evidence.type()),
+        input_(
+            SourceInput::AllOf(model_, evidence.context->inputs).at(source)) {}
+
+  bool Holds(const FileValues& file, const IndexMap& map) const {
+    constexpr int64_t kProbes = 12;
+    if (!input_.IsKnown() || input_.layout().shape() != map.shape())
+      return false;
+    const Change change = {
+        .source = &input_.source(),
+        .apply = [&](const Place& place, std::span<double> values) {
+          input_.CoordinatesFor(place).Gather(file, map, values);
+        }};
+    const Shape& shape = piece_.derivation->box.shape;
+    for (int64_t probe = 0; probe <= kProbes; ++probe) {
+      // From the last element, by a prime step.
+      const Shape at = Unravel(
+          ElementCount(shape) - 1 - probe * 2'654'435'761 % ElementCount(shape),
+          shape);
+      if (!Evidence::Matches(piece_.actual_at(at),
+                             model_.Predict(model_.PlaceOf(at), {&change, 1})))
+        return false;
+    }
+    return true;
+  }
+
+ private:
+  const OtherPiece& piece_;
+  const SumModel model_;
+  const SourceInput input_;
+};
 
 // Tests what an input's file would give under other maps.
 class Misreading {
@@ -175,6 +222,17 @@ class Misreading {
         }};
   }
 
+  bool HoldsInOtherPieces(const IndexMap& map) {
+    const std::vector<OtherPiece>& pieces = evidence_.context->other_pieces;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      if (i == piece_checks_.size())
+        piece_checks_.push_back(std::make_unique<PieceCheck>(
+            evidence_, pieces[i], &input_ - evidence_.inputs.data()));
+      if (!piece_checks_[i]->Holds(file_, map)) return false;
+    }
+    return true;
+  }
+
   // Whether the outputs depend on every stride of a map. Where inputs are
   // sparse or constant, other strides would give the same.
   bool IsDetermined(const IndexMap& map) {
@@ -194,7 +252,8 @@ class Misreading {
         terms[index] = terms[index] == 0 ? 1 : 0;
       const auto gives_the_same = [&](const IndexMap& other) {
         const Change change = ReadingBy(other);
-        return evidence_.Confirm({&change, 1}).everywhere;
+        return evidence_.Confirm({&change, 1}).everywhere &&
+               HoldsInOtherPieces(other);
       };
       if (std::ranges::any_of(others, gives_the_same)) return false;
     }
@@ -228,7 +287,7 @@ class Misreading {
     const Confirmation confirmed = evidence_.Confirm({&change, 1});
     if (!confirmed) return false;
     if (words.empty()) words = MapInWords(map, input_.layout());
-    if (!confirmed.everywhere) {
+    if (!confirmed.everywhere || !HoldsInOtherPieces(map)) {
       if (!partial_) partial_ = {confirmed.share, words};
       return false;
     }
@@ -255,6 +314,7 @@ class Misreading {
   const SourceInput& input_;
   const FileValues file_;
   std::vector<KeptLine> kept_;
+  std::vector<std::unique_ptr<PieceCheck>> piece_checks_;
   // Its share, and its words.
   std::optional<std::pair<double, std::string>> partial_;
 };
@@ -395,7 +455,7 @@ bool ExplainSolved(const Evidence& evidence, const SourceInput& input,
   return TryDecodingTable(evidence, input, solved, best);
 }
 
-bool OfferPartialMap(const std::vector<Misreading>& misreadings,
+bool OfferPartialMap(const std::deque<Misreading>& misreadings,
                      BestCause& best) {
   return std::ranges::any_of(misreadings, [&](const Misreading& misreading) {
     return misreading.OfferPartialMap(best);
@@ -424,12 +484,7 @@ void DescribeOtherValues(const Evidence& evidence, const SourceInput& input,
 }  // namespace
 
 void OtherEncoding(const Evidence& evidence, BestCause& best) {
-  // A result that vanishes tells nothing.
-  if (!evidence.model ||
-      std::ranges::all_of(evidence.more_wrong, [](const Element& element) {
-        return element.actual == 0;
-      }))
-    return;
+  if (!evidence.model || !HasVariedErrors(evidence)) return;
   // By source. The first two are the operands, which may have been mistaken
   // alike.
   std::vector<std::vector<Encoding>> all;
@@ -458,6 +513,7 @@ void OtherEncoding(const Evidence& evidence, BestCause& best) {
 }
 
 void MisreadLineValues(const Evidence& evidence, BestCause& best) {
+  if (!HasVariedErrors(evidence)) return;
   for (const SourceInput& input : evidence.inputs) {
     if (input.source().kind == Source::kFactor || !input.IsKnown() ||
         evidence.more_wrong.size() < kLeastWrongForMap)
@@ -475,13 +531,15 @@ void MisreadLineValues(const Evidence& evidence, BestCause& best) {
 }
 
 void MisreadOperand(const Evidence& evidence, BestCause& best) {
-  if (!evidence.model || evidence.more_wrong.size() < kLeastWrongForMap) return;
+  if (!evidence.model || evidence.more_wrong.size() < kLeastWrongForMap ||
+      !HasVariedErrors(evidence))
+    return;
   const SumModel& model = *evidence.model;
   const Observed observed = evidence.Observe();
   // B comes first: it is the one that kernels pack and reorder.
   const SourceInput* const operands[] = {&evidence.inputs[1],
                                          evidence.inputs.data()};
-  std::vector<Misreading> misreadings;
+  std::deque<Misreading> misreadings;
   for (const SourceInput* input : operands) {
     if (!input->IsKnown()) continue;
     Misreading& misreading = misreadings.emplace_back(evidence, *input);

@@ -140,11 +140,9 @@ class WindowSearch {
     }
     const Change change = ReadingBy(point);
     const Terms terms = model_.TermsOf(first, {&change, 1});
-    const int64_t taps = own_.taps();
-    sums->second.resize(taps);
+    sums->second.resize(own_.taps());
     for (int64_t i = 0; i < terms.size(); ++i)
-      sums->second[model_.ks()[i] / own_.channel_block % taps] +=
-          terms.a[i] * terms.b[i];
+      sums->second[own_.TermOf(model_.ks()[i]).tap] += terms.a[i] * terms.b[i];
     return sums->second;
   }
 

@@ -141,29 +141,41 @@ class KernelSearch {
     return attempt;
   }
 
-  // Tries the edges of tiles from below, and then halves the gap to the last
-  // size that did not fail.
+  // Tries the edges of tiles from below, and then steps down.
   absl::Status ShrinkAxis(int axis) {
-    const SizeAxis& of = axes_[axis];
-    int64_t passing = 0;
-    const auto try_size = [&](int64_t size) -> absl::Status {
-      Sizes sizes = found_.smallest->sizes;
-      if (size <= passing || size >= sizes[axis]) return absl::OkStatus();
-      sizes[axis] = size;
-      NPUREF_ASSIGN_OR_RETURN(std::optional<Attempt> failure, FailureAt(sizes));
-      if (!failure) passing = size;
-      if (failure) found_.smallest = std::move(failure);
-      return absl::OkStatus();
-    };
     for (int64_t power = 1; power < found_.smallest->sizes[axis]; power *= 2) {
-      NPUREF_RETURN_IF_ERROR(try_size(of.AtLeast(power)));
-      NPUREF_RETURN_IF_ERROR(try_size(of.AtLeast(power + 1)));
+      for (const int64_t size : {power, power + 1}) {
+        Sizes sizes = found_.smallest->sizes;
+        sizes[axis] = axes_[axis].AtLeast(size);
+        if (sizes[axis] >= found_.smallest->sizes[axis]) continue;
+        NPUREF_ASSIGN_OR_RETURN(std::optional<Attempt> failure,
+                                FailureAt(sizes));
+        if (failure) found_.smallest = std::move(failure);
+      }
     }
-    NPUREF_RETURN_IF_ERROR(try_size(of.Below(found_.smallest->sizes[axis])));
-    while (of.Below(found_.smallest->sizes[axis]) > passing && MayRunMore()) {
-      const int64_t failing = found_.smallest->sizes[axis];
-      NPUREF_RETURN_IF_ERROR(try_size(std::min(
-          of.AtLeast((passing + failing + 1) / 2), of.Below(failing))));
+    // A fault may need an odd size, or a ragged tile. So the steps down are
+    // whole tiles first, and then ever finer.
+    for (const int64_t step : {64, 16, 2, 1})
+      NPUREF_RETURN_IF_ERROR(StepDown(axis, step));
+    return absl::OkStatus();
+  }
+
+  // If one step down fails too, this bisects for the most steps that do.
+  absl::Status StepDown(int axis, int64_t step) {
+    const SizeAxis& of = axes_[axis];
+    const Sizes start = found_.smallest->sizes;
+    int64_t failing = 0;
+    int64_t passing = CeilDiv(start[axis], step);
+    while (failing + 1 < passing) {
+      const int64_t steps = failing == 0 ? 1 : (failing + passing) / 2;
+      Sizes sizes = start;
+      sizes[axis] = of.Below(start[axis] - steps * step + 1);
+      std::optional<Attempt> failure;
+      if (sizes[axis] > 0) {
+        NPUREF_ASSIGN_OR_RETURN(failure, FailureAt(sizes));
+      }
+      (failure ? failing : passing) = steps;
+      if (failure) found_.smallest = std::move(failure);
     }
     return absl::OkStatus();
   }

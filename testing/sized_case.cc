@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "npuref/base/status.h"
+#include "npuref/catalog/catalog.h"
 #include "npuref/golden/cases/alias.h"
 #include "npuref/golden/cases/bound_case.h"
 #include "npuref/golden/cases/case.h"
@@ -50,8 +51,8 @@ absl::Status CheckWithInputs(const Json& json) {
                                          manifest);
 }
 
-// Leaves only what holds at any size. Inputs from files become random, but for
-// 64-bit integers, which are lists or packed scales.
+// Leaves only what holds at any size. Given values become random, but for the
+// packed scales of a MatMul, which would be random bits.
 absl::StatusOr<Json> WithoutSizes(std::string_view text,
                                   const std::string& path) {
   NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Parse(text));
@@ -63,6 +64,7 @@ absl::StatusOr<Json> WithoutSizes(std::string_view text,
     return std::filesystem::absolute(
         std::filesystem::path(path).parent_path() / file, ignored);
   };
+  const Operator* op = FindOperator(spec.op);
   Json json = root.value();
   auto input = spec.inputs.begin();
   for (Json& tensor : json["inputs"]) {
@@ -72,7 +74,9 @@ absl::StatusOr<Json> WithoutSizes(std::string_view text,
         {{"dtype", Name(layout.type())}, {"shape", ToJson(layout.shape())}});
     if (!input->file.empty()) tensor["file"] = from_case(input->file);
     ++input;
-    if (IsInteger(layout.type()) && Bits(layout.type()) == 64) continue;
+    if (IsInteger(layout.type()) && Bits(layout.type()) == 64 &&
+        (op == nullptr || !op->IsVendors()))
+      continue;
     for (const char* key : {"file", "values", "stored"}) tensor.erase(key);
   }
   for (Json& tensor : json["outputs"]) {
@@ -104,11 +108,16 @@ class AxisFinder {
         checked.bound.problem ? checked.bound.problem->product() : std::nullopt;
     size_t linked = 0;
     if (form && inputs_.size() >= 2) {
+      const auto ends_as = [](const Shape& input, const Shape& matrices) {
+        return input.size() >= 2 &&
+               std::equal(input.end() - 2, input.end(), matrices.end() - 2);
+      };
       const bool has_matrices = form->matrices &&
-                                form->matrices->a == inputs_[0].shape &&
-                                form->matrices->b == inputs_[1].shape;
-      if (has_matrices) LinkMatrices(*form->matrices);
-      if (form->window) LinkImages(*form->window, checked.spec);
+                                ends_as(inputs_[0].shape, form->matrices->a) &&
+                                ends_as(inputs_[1].shape, form->matrices->b);
+      if (has_matrices)
+        LinkMatrices(*form->matrices, form->is_stacked ? "groups" : "batch");
+      if (form->window) LinkImages(*form->window, form->axes);
       linked = has_matrices || form->window ? 2 : 0;
       const auto is_float = [](const CaseTensor& input) {
         return IsFloat(*input.type);
@@ -173,7 +182,7 @@ class AxisFinder {
     return axes[axis];
   }
 
-  void LinkMatrices(const MatMulShapes& shapes) {
+  void LinkMatrices(const MatMulShapes& shapes, const std::string& batch) {
     for (const size_t input : {0, 1}) {
       const Shape& shape = inputs_[input].shape;
       const int rows = shape.size() - 2;
@@ -182,7 +191,7 @@ class AxisFinder {
         const int from_end = rows - position;
         if (shape[position] > 1)
           Link(input, position,
-               from_end == 1 ? "batch" : absl::StrCat("batch", from_end),
+               from_end == 1 ? batch : absl::StrCat(batch, from_end),
                SizeAxis::kCount);
       }
       const bool is_transposed =
@@ -194,17 +203,14 @@ class AxisFinder {
     }
   }
 
-  void LinkImages(const ConvGeometry& geometry, const Case& spec) {
+  void LinkImages(const ConvGeometry& geometry, const ConvAxes& axes) {
     const int rank = geometry.input.size();
     const std::string usual = rank == 5 ? "NCDHW" : rank == 4 ? "NCHW" : "NCW";
     for (const size_t input : {0, 1}) {
-      const std::string origin =
-          spec.LayoutOf(spec.inputs[input])->storage().origin;
       for (int axis = 0;
            axis < std::min<int>(rank, static_cast<int>(usual.size())); ++axis) {
-        const int position = std::ssize(origin) == rank
-                                 ? static_cast<int>(origin.find(usual[axis]))
-                                 : axis;
+        const auto position =
+            static_cast<int>((input == 0 ? axes.x : axes.filter)[axis]);
         const std::string letter(1, absl::ascii_tolower(usual[axis]));
         const int spatial = axis - ConvGeometry::kFirstSpatialAxis;
         if (axis == 1) {

@@ -116,8 +116,8 @@ std::set<int64_t> OtherLengths(int64_t length, const Shape& other_extents) {
   return lengths;
 }
 
-// Each stride is a count of the next smaller one. Another count changes all the
-// larger strides too.
+// Each stride is a count of the next smaller one. With another count, the
+// larger strides may follow it or stay.
 bool VisitLeadingDimensions(const IndexMap& own, const Shape& other_extents,
                             MapVisitor visit) {
   const std::optional<IndexMap::Digits> digits = own.ToDigits();
@@ -133,16 +133,21 @@ bool VisitLeadingDimensions(const IndexMap& own, const Shape& other_extents,
     for (const int64_t length : stride > unit
                                     ? OtherLengths(stride / unit, other_extents)
                                     : std::set<int64_t>()) {
-      IndexMap::Digits changed = *digits;
-      for (auto& of_axis : changed) {
-        for (IndexMap::Digit& digit : of_axis) {
-          if (digit.stride >= stride)
-            digit.stride = digit.stride / stride * length * unit;
+      const std::string words = absl::StrCat("with a leading dimension of ",
+                                             length * unit, ", not ", stride);
+      const auto with_changes_up_to = [&](int64_t largest) {
+        IndexMap::Digits changed = *digits;
+        for (auto& of_axis : changed) {
+          for (IndexMap::Digit& digit : of_axis) {
+            if (digit.stride >= stride && digit.stride <= largest)
+              digit.stride = digit.stride / stride * length * unit;
+          }
         }
-      }
-      if (visit(IndexMap::OfDigits(own.shape(), own.offset, changed),
-                absl::StrCat("with a leading dimension of ", length * unit,
-                             ", not ", stride)))
+        return visit(IndexMap::OfDigits(own.shape(), own.offset, changed),
+                     words);
+      };
+      if (with_changes_up_to(*strides.rbegin()) ||
+          (stride < *strides.rbegin() && with_changes_up_to(stride)))
         return true;
     }
     unit = stride;

@@ -169,9 +169,16 @@ class MapGrower {
     constexpr double kConclusiveBits = 128;
     const std::vector<Beyond> beyond = ValuesBeyond(block, axis);
     const int64_t steps = CeilDiv(shape_[axis], block.covered[axis]);
-    // Without values in its far half, nothing says that a stride holds to the
-    // end.
-    if (beyond.empty() || 2 * beyond.back().step < steps) return false;
+    // Nothing is known of it, as of other groups than the one at hand. The
+    // caller's check decides.
+    if (beyond.empty()) {
+      const Extension as_own = {
+          .axis = axis,
+          .digit = {.extent = steps,
+                    .stride = own_.axes[axis][block.covered[axis]]}};
+      extensions.push_back(as_own);
+      return false;
+    }
     std::set<int64_t> tried;
     const auto consider = [&](int64_t stride) {
       Extension extension = Follow(beyond, steps, stride);

@@ -31,9 +31,9 @@ struct UsedValue {
   double given;
 };
 
-// A map by strides under which the file holds all of these values. They must
-// include the first element, and enough of each axis to show its strides. `own`
-// is where the elements belong.
+// A map by strides under which the file holds all of these values, which must
+// include the first element. `own` is where the elements belong. Beyond the
+// values it is a guess, which the caller has to check.
 std::optional<IndexMap> SearchMap(std::span<const UsedValue> used,
                                   const FileValues& file, const IndexMap& own);
 

@@ -11,9 +11,13 @@
 #include <variant>
 
 #include "npuref/layout/views.h"
+#include "npuref/verdict/element.h"
 
 namespace npuref {
 namespace {
+
+// An input's values may have been rounded to bfloat16 on their way.
+constexpr double kRoundedAtMost = 0x1p-7;
 
 std::string UsualName(const Source& source, bool is_convolution) {
   const std::string operand = source.side == Side::kA ? "a" : "b";
@@ -48,27 +52,28 @@ bool LiesWithin(Bytes part, Bytes whole) {
          not_after(part.data() + part.size(), whole.data() + whole.size());
 }
 
-// For each axis of [N, C, spatial axes...], which axis of the layout it is.
-Shape ChannelsFirstAxes(const Layout& layout) {
-  const std::string origin = layout.storage().origin;
+// The orders that a convolution's operand may have: for each of [N, C, spatial
+// axes...], which logical axis it is. An option may state it in place of the
+// origin format.
+std::vector<Shape> ChannelsFirstOrders(const Layout& layout) {
   const int rank = layout.shape().size();
-  Shape axes;
-  for (const char letter : std::string_view("NCDHW")) {
-    const size_t axis = origin.find(letter);
-    if (std::ssize(origin) == rank && axis != std::string::npos)
-      axes.push_back(static_cast<int64_t>(axis));
+  std::vector<Shape> orders;
+  for (const std::string& order :
+       {layout.storage().origin, std::string("NCHW"), std::string("NHWC"),
+        std::string("HWCN"), std::string("NCDHW"), std::string("NDHWC"),
+        std::string("DHWCN")}) {
+    Shape axes;
+    for (const char letter : std::string_view("NCDHW")) {
+      if (const size_t axis = order.find(letter); axis != std::string::npos)
+        axes.push_back(static_cast<int64_t>(axis));
+    }
+    if (std::ssize(order) == rank && axes.size() == rank)
+      orders.push_back(axes);
   }
-  if (axes.size() == rank) return axes;
-  axes = {};
-  for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
-  return axes;
+  return orders;
 }
 
-bool HasChannelsFirstShape(const Layout& layout, const Shape& shape) {
-  return Permuted(layout, ChannelsFirstAxes(layout)).shape() == shape;
-}
-
-bool IsPackedScale(const Source& source, const Layout& layout) {
+bool HoldsPackedScales(const Source& source, const Layout& layout) {
   return source.kind == Source::kMultiplier && IsInteger(layout.type()) &&
          Bits(layout.type()) == 64;
 }
@@ -94,8 +99,6 @@ SourceInput::SourceInput(const SumModel& model, const Source& source)
 
 std::vector<SourceInput> SourceInput::AllOf(
     const SumModel& model, std::span<const NamedInput> inputs) {
-  // An input's values may have been rounded to bfloat16 on their way.
-  constexpr double kRoundedAtMost = 0x1p-7;
   std::vector<SourceInput> all;
   for (const Source& source : model.sources()) {
     SourceInput own(model, source);
@@ -133,10 +136,36 @@ void SourceInput::FindOperand(std::span<const NamedInput> inputs) {
     name_ = input.name;
     tensor_ = input.tensor;
   }
-  if (tensor_ && geometry != nullptr &&
-      !HasChannelsFirstShape(layout(),
-                             side == 0 ? geometry->input : geometry->filter))
-    tensor_.reset();
+  if (!tensor_ || geometry == nullptr) return;
+  for (const Shape& axes : ChannelsFirstOrders(layout())) {
+    channels_first_ = axes;
+    if (Permuted(layout(), axes).shape() ==
+            (side == 0 ? geometry->input : geometry->filter) &&
+        GivesItsSource())
+      return;
+  }
+  tensor_.reset();
+}
+
+bool SourceInput::GivesItsSource() const {
+  const Place place = {
+      .batch = model_->BatchAt(0),
+      .row = model_->FirstLine(Side::kA) + model_->LineCount(Side::kA) * 4 / 7,
+      .column =
+          model_->FirstLine(Side::kB) + model_->LineCount(Side::kB) * 4 / 7};
+  const InputCoordinates line = CoordinatesFor(place);
+  const std::vector<double> values = model_->ValuesOf(*source_, place);
+  for (int64_t k = 0; k < line.size(); ++k) {
+    const double stored =
+        line.is_padding[k]
+            ? 0
+            : ElementNumber(layout().type(), tensor_->bytes,
+                            layout().Offset(line.At(k)).value_or(0));
+    if (std::fabs(stored - values[k]) >
+        kRoundedAtMost * std::fabs(stored) + 0x1p-24)
+      return false;
+  }
+  return true;
 }
 
 Shape SourceInput::Target() const {
@@ -180,7 +209,7 @@ void SourceInput::TryValues(const NamedInput& input, double& distance) {
   tried.tensor_ = input.tensor;
   tried.unpacked_.clear();
   const Layout& stored = input.tensor.layout;
-  if (IsPackedScale(*source_, stored)) {
+  if (HoldsPackedScales(*source_, stored)) {
     tried.unpacked_.resize(input.tensor.bytes.size() / 8);
     for (size_t i = 0; i < tried.unpacked_.size(); ++i)
       std::memcpy(&tried.unpacked_[i], &input.tensor.bytes[8 * i], 4);
@@ -222,7 +251,9 @@ void SourceInput::TryValues(const NamedInput& input, double& distance) {
           file.At(*stored.Offset(Unravel(index, stored.shape())));
       const double gap =
           std::fabs(value - probe.value) / (std::fabs(value) + 1e-30);
-      if (!(gap < distance)) return;
+      // One value among many would be near by chance.
+      const bool must_be_equal = rows * columns == 1 && count > 1;
+      if (!(gap < distance) || (must_be_equal && gap > 0)) return;
       worst = std::max(worst, gap);
     }
     distance = worst;
@@ -244,8 +275,6 @@ void SourceInput::TryValues(const NamedInput& input, double& distance) {
                 .row_step = 1,
                 .column_step = rows});
     }
-    // One value is too little to find a part by.
-    if (rows * columns == 1) break;
   }
 }
 
@@ -312,21 +341,18 @@ InputCoordinates SourceInput::CoordinatesFor(
         model_->derivation().box.offset[static_cast<int>(pixels.axes[axis])];
   const int64_t group = place.batch.empty() ? 0 : place.batch.back();
   const bool is_filter = source_->side == Side::kB;
-  const Shape axes = ChannelsFirstAxes(layout());
-  const int64_t block = geometry.channel_block;
-  const int64_t taps = geometry.taps();
+  const Shape& axes = channels_first_;
 
   InputCoordinates line = {.rank = axes.size()};
   line.indices.resize(model_->depth() * line.rank);
   int64_t* at = line.indices.data();
   for (const int64_t k : model_->ks()) {
-    const int64_t channel = k / (block * taps) * block + k % block;
+    auto [channel, tap] = geometry.TermOf(k);
     at[axes[0]] =
         is_filter ? group * geometry.group_outputs() + place.column : pixel[0];
     at[axes[1]] =
         is_filter ? channel : group * geometry.group_channels() + channel;
     bool is_padding = false;
-    int64_t tap = k / block % taps;
     for (int axis = geometry.spatial_axes() - 1; axis >= 0; --axis) {
       int64_t index = tap % geometry.filter[kSpatial + axis];
       tap /= geometry.filter[kSpatial + axis];

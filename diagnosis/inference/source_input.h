@@ -74,6 +74,8 @@ class SourceInput {
   SourceInput(const SumModel& model, const Source& source);
 
   void FindOperand(std::span<const NamedInput> inputs);
+  // Whether the input has the source's values where CoordinatesFor says.
+  bool GivesItsSource() const;
   // Takes the input if its values are nearer to the source's than `distance`,
   // and lowers that.
   void TryValues(const NamedInput& input, double& distance);
@@ -88,6 +90,9 @@ class SourceInput {
   std::string name_;
   std::optional<TensorRef> tensor_;
   Arrangement arrangement_;
+  // For a convolution's operand, its axes that are N, C and then the spatial
+  // ones.
+  Shape channels_first_;
   // For a packed scale, its words as float32.
   std::vector<float> unpacked_;
 };

@@ -253,6 +253,9 @@ Prediction SumModel::PredictFrom(const Place& place, const Terms& terms,
       slack = slack * std::fabs(operand) + std::fabs(value * step.cut_share);
     } else if (step.kind == EpilogueStep::kAdd) {
       value += operand;
+      if (step.slack)
+        slack += std::fabs(ValueAt(*step.slack, /*is_integer=*/false,
+                                   place.batch, place.row, place.column));
     } else if (step.kind == EpilogueStep::kLeakyRelu) {
       if (value <= 0) value *= step.slope;
     } else if (step.kind == EpilogueStep::kCast) {

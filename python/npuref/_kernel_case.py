@@ -119,9 +119,10 @@ def make_case(op: str, dtype: DTypeLike, formats: Formats, options: Json) -> Jso
         case["outputs"] = [{"name": tensor["name"]} for tensor in case["outputs"]]
     if missing := [name for name in types if name not in known]:
         raise ValueError(f"the shape of {missing[0]} is not known: give a whole case")
-    inputs = [
-        {**known[name], "name": name, "role": name, "dtype": own} for name, own in types.items()
-    ]
+    inputs = [{**known[name], "name": name, "dtype": own} for name, own in types.items()]
+    for tensor, port in zip(inputs, entry["inputs"]):
+        if tensor["name"] != port["name"] or (port["optional"] and port["name"] != "bias"):
+            tensor["role"] = tensor["name"]
     for tensor in inputs:
         if (
             "scale" in tensor["name"]

@@ -90,6 +90,20 @@ def test_each_operators_example_is_searched_and_shrunk(entry, tmp_path):
     assert npuref.golden(tmp_path / "case.json", tmp_path / "golden")
 
 
+def test_a_grouped_product_is_searched_with_random_groups():
+    def kernel(x, weight, counts, first_only=False):
+        experts = np.repeat(np.arange(len(counts)), counts) * (not first_only)
+        y = np.zeros((len(x), weight.shape[2]), np.float32)
+        for expert, matrix in enumerate(weight):
+            y[experts == expert] = product(x[experts == expert], matrix)
+        return y
+
+    keywords = {"op": "GroupedMatmul", "dtype": "float16", "runs": 30}
+    assert len(check_kernel(kernel, **keywords).json["covered"]["groups"]) > 2
+    found = failure(lambda *inputs: kernel(*inputs, first_only=True), **keywords).json
+    assert (found["shape"]["groups"], found["cause"]) == (2, "operand-misread")
+
+
 def test_formats_give_stored_arrays_with_poisoned_padding():
     def kernel(a, b):
         # Right, but for the padding of K.
@@ -200,6 +214,7 @@ FAULTS = {
         unwritten(lambda i, j, m, n: i // 128 * -(-n // 128) + j // 128 >= 24),
         (1, 1, 3073),
         "unwritten",
+        {"sizes": {"m": range(1, 129)}},
     ),
     "rows wrap at 256": (
         lambda a, b: product(a, b)[np.arange(len(a)) % 256],
@@ -241,9 +256,13 @@ def test_a_planted_fault_is_found_shrunk_and_named(name):
     assert (found["shape"], found["cause"]) == (dict(zip("mkn", smallest)), cause)
 
 
-def test_partial_sums_in_float16_need_ordinary_values():
+def test_partial_sums_in_float16():
     found = failure(narrow, sizes={"m": [64], "n": [64]}, runs=80).json
-    assert found["shape"]["k"] > 512 and "exact_sums" not in found["case"]
+    assert (found["shape"]["k"], found["cause"], found["detail"]["how"]) == (
+        513,
+        "accumulator",
+        "narrow",
+    )
 
 
 def test_a_convolutions_fault():

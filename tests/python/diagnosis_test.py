@@ -36,7 +36,18 @@ def weights(m, k, n):
     return case
 
 
+def grouped(k, dtype="float16"):
+    counts = tensor("groups", "int64", [4], role="group_list", values=[70, 0, 9, 49])
+    inputs = [tensor("a", dtype, (128, k)), tensor("b", dtype, (4, k, 96)), counts]
+    case = {"op": "GroupedMatmul", "group_type": 0, "group_list_type": 1}
+    return case | {"inputs": inputs, "outputs": [{"name": "y"}]}
+
+
 def product(v):
+    if "groups" in v:
+        experts = np.repeat(np.arange(4), v["groups"].astype(int))
+        sums = np.stack([v["a"] @ b for b in v["b"]])[experts, np.arange(len(experts))]
+        return sums * v["scale"][experts] * v["token_scale"][:, None] if "scale" in v else sums
     b = v["b"]
     if "b_scale" in v:
         b = (b + v["b_offset"].repeat(32, 0)).astype(np.float16)
@@ -118,9 +129,11 @@ SETTINGS = {
     "float8": matmul(96, 256, 64, "float8_e4m3fn"),
     "int8 with scales": scaled(64, 512, 96),
     "weights": weights(64, 256, 96),
+    "GroupedMatmul": grouped(256),
 }
 each_setting = pytest.mark.parametrize("case", SETTINGS.values(), ids=SETTINGS)
 
+# Of each matrix.
 MAPS = {
     "transposed": lambda at: at.reshape(at.shape[::-1]).T,
     "leading dimension": lambda at: at + 5 * np.arange(len(at))[:, None],
@@ -129,10 +142,15 @@ MAPS = {
 }
 
 
+def misread(misreading, shape):
+    matrix = MAPS[misreading](places(shape[-2:]))
+    return matrix + places(shape)[..., :1, :1]
+
+
 @each_setting
 @pytest.mark.parametrize("misreading", MAPS)
 def test_a_misread_b_gets_its_map(rig, case, misreading):
-    at = MAPS[misreading](places(shape_of(case, "b")))
+    at = misread(misreading, shape_of(case, "b"))
     answer = rig.run(case, lambda v: product(v | {"b": gather(v["b"], at)}))
     assert_misread(answer, "b", at)
 
@@ -154,7 +172,7 @@ def test_a_map_that_one_row_cannot_determine_is_not_given(rig):
 
 @each_setting
 def test_a_stale_block_is_a_misreading_without_a_map(rig, case):
-    k = np.arange(shape_of(case, "b")[0])
+    k = np.arange(shape_of(case, "a")[1])
     answer = rig.run(case, lambda v: product(v | {"a": v["a"][:, k - 32 * (k // 32 == 2)]}))
     assert (answer["cause"], answer["detail"]) == ("operand-misread", {"operand": "a"})
 
@@ -162,7 +180,7 @@ def test_a_stale_block_is_a_misreading_without_a_map(rig, case):
 @each_setting
 @pytest.mark.parametrize("runs", [[[32, 64, 0]], [[3, 14, 2], [40, 97, 0]], [[0, 96, 3]]], ids=str)
 def test_miscounted_k_get_their_weights(rig, case, runs):
-    counts = np.ones(shape_of(case, "b")[0])
+    counts = np.ones(shape_of(case, "a")[1])
     for begin, end, times in runs:
         counts[begin:end] = times
     answer = rig.run(case, lambda v: product(v | {"a": v["a"] * counts}))
@@ -179,7 +197,7 @@ def test_every_other_block_of_a_long_k(rig):
 @each_setting
 def test_a_stale_accumulator(rig, case):
     def device(v):
-        sums = product(v | {"scale": 1, "token_scale": 1})
+        sums = product({name: v[name] for name in v if name not in ("scale", "token_scale")})
         sums = sums.reshape(len(sums), -1, 32).cumsum(1).reshape(sums.shape)
         return sums * v.get("scale", 1) * np.reshape(v.get("token_scale", 1), (-1, 1))
 
@@ -239,7 +257,7 @@ def test_another_encoding_is_a_dtype(rig):
 
 @each_setting
 def test_misplaced_outputs_get_their_map(rig, case):
-    own = places((shape_of(case, "a")[0], shape_of(case, "b")[1]))
+    own = places((shape_of(case, "a")[0], shape_of(case, "b")[-1]))
     at = own.reshape(len(own), 2, -1).swapaxes(1, 2).reshape(own.shape)
     answer = rig.run(case, lambda v: gather(product(v), at))
     assert answer["cause"] == "misplaced"
@@ -288,6 +306,86 @@ def test_a_convolutions_operands(rig, name, misreading):
     assert_misread(rig.run(CONV, device), name, at)
 
 
+def test_every_group_takes_the_first_experts_weights(rig):
+    at = places((4, 256, 96))[[0, 0, 0, 0]]
+    assert_misread(rig.run(grouped(256), lambda v: product(v | {"b": gather(v["b"], at)})), "b", at)
+
+
+def test_a_groups_scales(rig):
+    case = grouped(64, "int8")
+    case["inputs"] += [
+        tensor("scale", "float32", (4, 96), role="scale", range=[0.001, 0.01]),
+        tensor("token_scale", "float32", [128], role="per_token_scale", range=[0.1, 1]),
+    ]
+    case["outputs"] = [{"name": "y", "dtype": "float16"}]
+    for name in "scale", "token_scale":
+        answer = rig.run(case, lambda v, n=name: product(v | {n: v[n] ** 2}))
+        assert (answer["cause"], answer["detail"]) == ("scale", {"operand": name, "power": 2})
+    at = places((4, 96))[[0, 0, 0, 0]]
+    assert_misread(
+        rig.run(case, lambda v: product(v | {"scale": gather(v["scale"], at)})), "scale", at
+    )
+
+
+CONV3D = {
+    "op": "Conv3DV2",
+    "strides": [1, 1, 1, 1, 1],
+    "pads": [1, 1, 0, 2, 1, 1],
+    "inputs": [
+        tensor("x", "float16", (2, 20, 6, 9, 8), format="NCDHW"),
+        tensor("w", "float16", (24, 20, 3, 3, 3), format="NCDHW"),
+        tensor("bias", "float16", [24]),
+    ],
+    "outputs": [{"name": "y"}],
+}
+WINDOW3D = {"pads": [1, 0, 1], "strides": [1, 1, 1], "dilations": [1, 1, 1]}
+
+
+def conv3d(v, **window):
+    return convolve(v["x"], v["w"], v["y"].shape[2:], **WINDOW3D | window) + v["bias"].reshape(
+        -1, 1, 1, 1
+    )
+
+
+@pytest.mark.parametrize(
+    "other", [{"pads": [0, 2, 1]}, {"dilations": [2, 1, 1]}, {"strides": [1, 1, 2]}], ids=str
+)
+def test_a_window_of_three_axes(rig, other):
+    answer = rig.run(CONV3D, lambda v: conv3d(v, **other))
+    assert (answer["cause"], answer["detail"]) == ("conv-window", WINDOW3D | other)
+
+
+@pytest.mark.parametrize(
+    ("name", "misreading"),
+    [
+        ("w", lambda at: at.swapaxes(2, 4)),
+        ("w", lambda at: at.reshape(3, 3, 3, 20, 24).transpose(4, 3, 0, 1, 2)),
+        ("w", lambda at: at.reshape(6, 3, 20, 4, 9).transpose(0, 3, 2, 1, 4).reshape(at.shape)),
+        ("x", lambda at: at.reshape(2, 6, 9, 8, 20).transpose(0, 4, 1, 2, 3)),
+        ("x", lambda at: at[:, np.arange(20) % 16]),
+        ("bias", lambda at: at % 16),
+    ],
+)
+def test_the_inputs_of_a_conv3d(rig, name, misreading):
+    at = misreading(places(shape_of(CONV3D, name)))
+    answer = rig.run(CONV3D, lambda v: conv3d(v | {name: gather(v[name], at)}))
+    assert_misread(answer, name, at)
+
+
+def test_the_sums_of_a_conv3d(rig):
+    # The depth of the filter is outermost in K.
+    for taps, cause, runs in (
+        ([1, 1, 0], "k-tail", [[360, 540, 0]]),
+        ([2, 1, 1], "k-blocks", [[0, 180, 2]]),
+    ):
+        answer = rig.run(
+            CONV3D, lambda v, t=taps: conv3d(v | {"w": v["w"] * np.reshape(t, (3, 1, 1))})
+        )
+        assert (answer["cause"], answer["detail"]["weights"]) == (cause, runs)
+    assert rig.run(CONV3D, lambda v: conv3d(v | {"bias": 3 * v["bias"]}))["cause"] == "bias-doubled"
+    assert rig.run(CONV3D, lambda v: conv3d(v) + noise(v["y"]))["cause"] is None
+
+
 def noise(like):
     return np.random.default_rng(2).normal(size=like.shape) * like.std()
 
@@ -299,7 +397,7 @@ NO_CAUSE = {
         v | {"b": np.random.default_rng(3).permutation(v["b"].ravel()).reshape(v["b"].shape)}
     ),
     "garbage amid K": lambda v: product(
-        v | {"a": v["a"] + noise(v["a"]) * (np.arange(len(v["b"])) // 16 == 5)}
+        v | {"a": v["a"] + noise(v["a"]) * (np.arange(v["a"].shape[1]) // 16 == 5)}
     ),
 }
 
