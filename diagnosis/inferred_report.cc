@@ -172,7 +172,7 @@ std::string MapFigure(int64_t offset, const IndexMap::Digits& digits) {
   return absl::StrFormat(
       "%s</svg><figcaption>Where each element of the last two axes was taken "
       "from: yellow is place %d of the file, and violet %d. "
-      "A cell is %d rows by %d columns.</figcaption></figure>\n",
+      "A cell is %d x %d elements.</figcaption></figure>\n",
       svg, least, most, row_step, column_step);
 }
 

@@ -40,7 +40,7 @@ class SizePlanner {
   // Up to `count`, small before large.
   std::vector<Sizes> Plan(size_t count, const Sizes& own) {
     Add(Draw({{1}}, {{1}}));
-    Add(own);
+    const Sizes listed_own = Add(own);
     for (const std::span<const int64_t[3]> table :
          {std::span<const int64_t[3]>(kManyTiles),
           std::span<const int64_t[3]>(kModelSizes)}) {
@@ -67,6 +67,9 @@ class SizePlanner {
     std::vector<Sizes> share;
     for (size_t i = 0; i < count; ++i)
       share.push_back(plan_[(2 * i + 1) * plan_.size() / (2 * count)]);
+    // Some operators take little else than the case's own sizes.
+    if (count > 1 && std::ranges::count(share, listed_own) == 0)
+      share[count / 2] = listed_own;
     return share;
   }
 
@@ -108,7 +111,7 @@ class SizePlanner {
 
   // Takes the nearest sizes that are allowed, and halves the largest but `kept`
   // until the run is quick enough.
-  void Add(Sizes sizes, int kept = -1) {
+  Sizes Add(Sizes sizes, int kept = -1) {
     for (int axis = 0; axis < sizes.size(); ++axis)
       sizes[axis] = axes_[axis].AtLeast(sizes[axis]);
     while (WorkOf(sizes) > most_work_) {
@@ -123,6 +126,7 @@ class SizePlanner {
                                 axes_[largest].Below(sizes[largest]));
     }
     if (std::ranges::count(plan_, sizes) == 0) plan_.push_back(sizes);
+    return sizes;
   }
 
   const std::vector<SizeAxis>& axes_;

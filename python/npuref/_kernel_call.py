@@ -129,10 +129,10 @@ def _in_own_process(work: Callable[[], list[Array]], seconds: float) -> list[Arr
             else f"exited with status {code}"
         )
         raise _KernelError(f"it {how}")
-    answer = pickle.loads(given)
-    if isinstance(answer, _KernelError):
-        raise answer
-    return list(answer)
+    outcome = pickle.loads(given)
+    if isinstance(outcome, _KernelError):
+        raise outcome
+    return list(outcome)
 
 
 class KernelCaller:

@@ -1,4 +1,4 @@
-"""`npuref test` on the example's planted bugs, and on programs that misbehave. Run after the build."""
+"""`npuref test` on the example's bugs, and on programs that misbehave. Run after the build."""
 
 import json
 import signal

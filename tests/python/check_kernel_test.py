@@ -1,4 +1,4 @@
-"""check_kernel passes sound kernels, and finds, shrinks and names faults that show only at some shapes."""
+"""check_kernel passes sound kernels, and finds and names faults that show only at some shapes."""
 
 import json
 import os
