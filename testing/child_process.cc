@@ -94,7 +94,7 @@ absl::Status RunInChild(absl::FunctionRef<int()> body, double seconds) {
     close(channel[0]);
     Keep(body, channel[1]);
   }
-  const absl::Status started = keeper < 0 ? CannotStart() : absl::OkStatus();
+  absl::Status started = keeper < 0 ? CannotStart() : absl::OkStatus();
   close(channel[1]);
   const absl::Cleanup end = [&] {
     shutdown(channel[0], SHUT_WR);

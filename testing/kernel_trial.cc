@@ -88,7 +88,7 @@ absl::StatusOr<TrialResult> KernelTrial::Run(
   NPUREF_ASSIGN_OR_RETURN(const TrialFiles files,
                           PrepareCall(judge.manifest(), clears_outputs, call));
 
-  const absl::Status ran = CallKernel(kernel, call);
+  absl::Status ran = CallKernel(kernel, call);
   if (absl::IsCancelled(ran)) return ran;
   if (!ran.ok())
     return TrialResult{.kind = absl::IsDeadlineExceeded(ran)

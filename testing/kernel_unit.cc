@@ -60,7 +60,7 @@ absl::Status CaptureProbe(const KernelFunction& kernel, KernelCall& call,
 
 absl::StatusOr<std::vector<std::string>> FindKernelsUnits(
     const SizedCase& sized, const KernelTrial& trial, int64_t& runs) {
-  const std::vector<std::string> none;
+  std::vector<std::string> none;
   ScratchFolder scratch;
   NPUREF_RETURN_IF_ERROR(scratch.Make());
   const JsonField own =
