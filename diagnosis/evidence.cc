@@ -306,6 +306,8 @@ Confirmation Evidence::Confirm(
   constexpr double kMostMissed = 0.02;
   if (more_wrong.size() < kLeastEvidence) return {};
   const auto total = static_cast<double>(more_wrong.size());
+  // Among few, that share would let chance through.
+  const double most_not_closer = total < 32 ? kMostMissed : kMostNotCloser;
   double missed = 0;
   double not_closer = 0;
   double seen = 0;
@@ -314,7 +316,7 @@ Confirmation Evidence::Confirm(
     ++seen;
     if (!Matches(element.actual, prediction)) ++missed;
     if (!Explains(element, prediction)) ++not_closer;
-    if (missed > kMostMissed * total || not_closer > kMostNotCloser * total ||
+    if (missed > kMostMissed * total || not_closer > most_not_closer * total ||
         3 * not_closer > 2 * seen)
       return {};
   }

@@ -249,6 +249,9 @@ void ShiftedBuffer(const Evidence& evidence, BestCause& best) {
   const Layout& layout = evidence.layout();
   const int64_t capacity =
       std::ssize(evidence.actual) * 8 / Bits(layout.type());
+  const bool has_right_part = evidence.findings != nullptr &&
+                              10 * evidence.findings->comparison.mismatches <
+                                  9 * evidence.findings->comparison.elements;
   // Wherever a sample's value is found nearby, that suggests a shift.
   std::set<int64_t> tried = {0};
   for (const size_t third : {1, 2}) {
@@ -263,6 +266,9 @@ void ShiftedBuffer(const Evidence& evidence, BestCause& best) {
       ElementNumbers(layout.type(), evidence.actual, first, size, nearby);
       for (int64_t i = 0; i < size && tried.size() < 500; ++i) {
         const int64_t shift = first + i - home;
+        // Where much is in its place, a far shift is borne out by too little:
+        // two blocks may have changed places.
+        if (has_right_part && 4 * std::abs(shift) > capacity) continue;
         if (!Evidence::Matches(nearby[i], prediction) ||
             !tried.insert(shift).second)
           continue;

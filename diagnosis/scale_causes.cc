@@ -153,7 +153,7 @@ Prediction TimesGolden(const Evidence& evidence, const Element& element,
       Spacing(evidence.type(), element.actual) +
       std::fabs(factor) * Spacing(evidence.type(), element.golden);
   return {.value = factor * element.golden,
-          .slack = std::fabs(factor) * 2 * evidence.noise + 3 * rounding};
+          .slack = std::fabs(factor) * evidence.noise + 2 * rounding};
 }
 
 // Each element is predicted by the ratio of others that have its index along
