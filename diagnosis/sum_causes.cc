@@ -173,9 +173,8 @@ void MiscountedK(const Evidence& evidence, BestCause& best) {
                    is_sharp ? "" : ", give or take a few k");
   if (runs.size() == 1 && runs[0].end == depth && runs[0].times == 0)
     return best.OfferWith(detail, confirmed.share, "k-tail", "the last ",
-                          depth - runs[0].begin, " of ", depth, " k ",
-                          depth - runs[0].begin == 1 ? "was" : "were",
-                          " dropped", rest);
+                          depth - runs[0].begin, " of ", depth,
+                          " k were dropped", rest);
   best.OfferWith(detail, confirmed.share, "k-blocks", "of ", depth, " k, ",
                  RunsText(runs), rest);
 }
