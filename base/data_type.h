@@ -39,6 +39,9 @@ enum class DataType : uint8_t {
   kQint8,
   kQuint16,
   kQuint8,
+  kUint4,
+  // -8 to 7, stored as that number plus 8, as in GPTQ's weights.
+  kUint4B8,
 };
 
 // kOpaque types are moved between layouts, and never computed with.
@@ -85,6 +88,8 @@ inline constexpr TypeInfo kTypes[] = {
     {DataType::kQint8, "qint8", TypeKind::kOpaque, 8},
     {DataType::kQuint16, "quint16", TypeKind::kOpaque, 16},
     {DataType::kQuint8, "quint8", TypeKind::kOpaque, 8},
+    {DataType::kUint4, "uint4", TypeKind::kUnsigned, 4},
+    {DataType::kUint4B8, "uint4b8", TypeKind::kSigned, 4},
 };
 
 constexpr const TypeInfo& Info(DataType type) {

@@ -35,7 +35,7 @@ using enum DataType;
 
 // The type itself if numpy has it, or else one that holds all its values.
 DataType NumpyType(DataType type) {
-  if (type == kInt4) return kInt8;
+  if (IsInteger(type) && Bits(type) == 4) return kInt8;
   return IsFloat(type) && type != kFloat16 && Bits(type) < 32 ? kFloat32 : type;
 }
 

@@ -42,8 +42,10 @@ void Load(DataType type, const void* src, int64_t count, T* lanes) {
 template <typename T>
 void Store(DataType type, T* lanes, int64_t count, void* dst) {
   if (Bits(type) == 4) {
-    Update(lanes, count,
-           [](auto d, auto v) { return hn::And(v, hn::Set(d, 0xF)); });
+    const T bias = type == DataType::kUint4B8 ? 8 : 0;
+    Update(lanes, count, [=](auto d, auto v) {
+      return hn::And(hn::Add(v, hn::Set(d, bias)), hn::Set(d, 0xF));
+    });
   }
   const int width = ItemSize(type);
   if (width == 1) return Resize<T, uint8_t>(lanes, count, dst);
@@ -59,6 +61,9 @@ void LoadIntegers(DataType type, const void* src, int64_t count, T* lanes) {
   if (type == DataType::kBool) {
     Update(lanes, count,
            [](auto d, auto v) { return hn::Min(v, hn::Set(d, 1)); });
+  } else if (type == DataType::kUint4B8) {
+    Update(lanes, count,
+           [](auto d, auto v) { return hn::Sub(v, hn::Set(d, 8)); });
   } else if (const T sign = IntegerRange(type).below; sign != 0) {
     Update(lanes, count, [=](auto d, auto v) {
       return hn::Sub(hn::Xor(v, hn::Set(d, sign)), hn::Set(d, sign));

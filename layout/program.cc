@@ -81,10 +81,13 @@ absl::StatusOr<Program> Program::Make(const Layout& src, const Layout& dst,
   boxes.reserve(4);
   NPUREF_RETURN_IF_ERROR(FindBoxes(src, dst, boxes));
   if (pad && IsWholeTensor(dst)) {
-    // A padded run is cast with its zeros, and float8_e8m0 has no zero.
+    // A padded run is cast with its zeros, and in some types a zero byte is
+    // another number.
+    const auto is_biased = [](DataType type) {
+      return type == DataType::kFloat8E8M0 || type == DataType::kUint4B8;
+    };
     const bool keeps_zero =
-        cast.IsMove() || (cast.from != DataType::kFloat8E8M0 &&
-                          cast.to != DataType::kFloat8E8M0);
+        cast.IsMove() || (!is_biased(cast.from) && !is_biased(cast.to));
     AddPadding(dst, keeps_zero, boxes);
   }
   return Scheduled(boxes, cast);

@@ -14,7 +14,7 @@ constexpr KernelCheck kChecks[] = {
     {"moves", CheckMoves, 0xDD745B897D26B22E},
     {"nibbles", CheckNibbles, 0x9532902C2AE0477B},
     {"streaming", CheckStreaming, 0x21b4d3133046e777},
-    {"casts", CheckCasts, 0x257531CD4C61961F},
+    {"casts", CheckCasts, 0x4AEC26E703CC00CD},
     {"random", CheckRandom, 0xA0CBF0B6DED13C03},
     {"quantisers", CheckQuantisers, 0x79D3CB7634C6AFDE},
     {"fp32", CheckFp32, 0xf9705ceaddfbd7ce},

@@ -290,8 +290,10 @@ absl::StatusOr<Tensor> DrawnTensor(const Layout& layout, const Draw& draw,
               shape == draw.shape
                   ? first + i
                   : origin + Ravel(Unravel(first + i, shape), draw.shape));
-          if (type == DataType::kInt4)
-            values[i] = std::clamp(values[i], -8.0, 7.0);
+          if (IsInteger(type) && Bits(type) == 4) {
+            const double lowest = type == DataType::kUint4 ? 0 : -8;
+            values[i] = std::clamp(values[i], lowest, lowest + 15);
+          }
         }
         CastElements({DataType::kFloat64,
                       held,

@@ -143,7 +143,7 @@ uint64_t EncodeFloat(DataType type, Real value, CastOptions options) {
 }
 
 uint64_t EncodeInteger(DataType type, Real value, CastOptions options) {
-  if (std::isnan(value)) return 0;
+  if (std::isnan(value)) value = 0;
   const Real span = Scaled(1, Bits(type));
   const Real lowest = Info(type).kind == TypeKind::kSigned ? -span / 2 : 0;
   if (std::isfinite(value)) {
@@ -155,7 +155,9 @@ uint64_t EncodeInteger(DataType type, Real value, CastOptions options) {
   }
   if (options.saturate || std::isinf(value))
     value = std::clamp(value, lowest, lowest + (span - 1));
-  const Real wrapped = std::fmod(value, span);
+  // The bias is added last, as a huge value would swallow it.
+  Real wrapped = std::fmod(value, span);
+  if (type == kUint4B8) wrapped = std::fmod(wrapped + 8, span);
   return static_cast<uint64_t>(wrapped < 0 ? wrapped + span : wrapped);
 }
 
@@ -163,6 +165,7 @@ uint64_t EncodeInteger(DataType type, Real value, CastOptions options) {
 
 Real Decode(DataType type, uint64_t bits) {
   if (type == kBool) return bits != 0 ? 1 : 0;
+  if (type == kUint4B8) return static_cast<Real>(bits) - 8;
   const uint64_t top = uint64_t{1} << (Bits(type) - 1);
   if (!IsFloat(type)) {
     const bool negative = Info(type).kind == TypeKind::kSigned && bits >= top;

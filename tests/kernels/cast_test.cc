@@ -92,8 +92,17 @@ void CheckOnEveryTarget(const Cast& cast, const Words& sources) {
 }
 
 class CastFromTest : public ::testing::TestWithParam<int> {};
+std::vector<int> CastableTypes() {
+  std::vector<int> types;
+  for (const TypeInfo& info : kTypes) {
+    if (info.kind != TypeKind::kOpaque)
+      types.push_back(static_cast<int>(info.type));
+  }
+  return types;
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, CastFromTest,
-                         ::testing::Range(0, static_cast<int>(kBool) + 1),
+                         ::testing::ValuesIn(CastableTypes()),
                          [](const auto& test) {
                            return std::string(kTypes[test.param].name);
                          });
