@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "npuref/base/buffer.h"
 #include "npuref/base/job.h"
@@ -7,6 +8,7 @@
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
 #include "npuref/serialization/tensor_writer.h"
+#include "npuref/serialization/viewed_tensor.h"
 
 namespace npuref::capi {
 namespace {
@@ -27,17 +29,24 @@ absl::StatusOr<Layout> MakeLayout(const char* dtype, const int64_t* shape,
 absl::StatusOr<SharedTensor> Read(const char* path, const char* text) {
   NPUREF_ASSIGN_OR_RETURN(
       const JsonField options,
-      ParseOptions(text,
-                   FormatOptionKeys({"dtype", "shape", "format", "copy"})));
+      ParseOptions(text, FormatOptionKeys(
+                             {"dtype", "shape", "format", "copy", "view"})));
   ArrayHints hints;
   if (const JsonField type = options["dtype"]) hints.type = type.Type();
   if (const JsonField shape = options["shape"]) hints.shape = shape.List();
   const Storage storage = ReadStorage(options);
   bool copy = false;
   options["copy"].Read(copy);
+  std::optional<DataType> view;
+  if (const JsonField type = options["view"]) view = type.Type();
   NPUREF_RETURN_IF_ERROR(options.status());
-  NPUREF_ASSIGN_OR_RETURN(SharedTensor tensor,
-                          ReadTensor(path, hints, storage));
+  const auto make_layout = [&](DataType type, const Shape& shape) {
+    return Layout::Make(type, shape, storage);
+  };
+  NPUREF_ASSIGN_OR_RETURN(
+      SharedTensor tensor,
+      view ? ReadViewedTensor(path, hints, *view, make_layout)
+           : ReadTensor(path, hints, storage));
   if (!copy) return tensor;
   const Bytes bytes = tensor.ref.bytes;
   NPUREF_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::ssize(bytes)));

@@ -30,6 +30,7 @@
 #include "npuref/serialization/strategy/strategy_file.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/tensor_writer.h"
+#include "npuref/serialization/viewed_tensor.h"
 
 namespace npuref {
 namespace {
@@ -107,7 +108,8 @@ absl::StatusOr<Move> FromDescribed(const TensorFile& file,
 
 absl::StatusOr<Move> FromFlags(const std::string& path,
                                const Conversion& conversion,
-                               const ArrayHints& hints) {
+                               const ArrayHints& hints,
+                               std::optional<DataType> view) {
   std::optional<Layout> dst;
   const auto make_layout = [&](DataType type,
                                const Shape& shape) -> absl::StatusOr<Layout> {
@@ -116,8 +118,9 @@ absl::StatusOr<Move> FromFlags(const std::string& path,
     dst = layouts.dst;
     return layouts.src;
   };
-  NPUREF_ASSIGN_OR_RETURN(SharedTensor src,
-                          ReadTensor(path, hints, make_layout));
+  NPUREF_ASSIGN_OR_RETURN(
+      SharedTensor src, view ? ReadViewedTensor(path, hints, *view, make_layout)
+                             : ReadTensor(path, hints, make_layout));
   return Move{std::move(src), *dst};
 }
 
@@ -125,6 +128,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   Conversion conversion = ReadConversion(arguments);
   ArrayHints hints = ReadHints(arguments);
   const CastOptions cast = ReadCastOptions(arguments, conversion.cast);
+  const std::optional<DataType> view = arguments.Get("--view", ParseDataType);
   NPUREF_RETURN_IF_ERROR(arguments.status());
   const ArrayPath in = ArrayPath::OfInput(arguments.Text("IN"));
   // A file may be converted in place, unless its other tensors would be lost.
@@ -133,8 +137,9 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
     return file.ok() && file->arrays().size() == 1;
   };
   if (in.name.empty() || holds_one()) AllowReplacing(in.file);
-  const bool changes = arguments.HasAny(ConversionFlags() + HintFlags() +
-                                        CastFlags() + Flags{{"--explain"}});
+  const bool changes =
+      arguments.HasAny(ConversionFlags() + HintFlags() + CastFlags() +
+                       Flags{{"--explain"}, {"--view"}});
   if (arguments.Has("--crc") &&
       (changes || IsStrategyFile(in.file) ||
        !absl::EndsWithIgnoreCase(
@@ -144,7 +149,7 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
     return ConvertStrategy(in.file, arguments);
   std::string name = in.name;
   std::optional<Move> move;
-  if (!hints.shape) {
+  if (!hints.shape && !view) {
     NPUREF_ASSIGN_OR_RETURN(const TensorFile file,
                             TensorFile::OpenFor(in, hints));
     if (!changes) return Rewrite(file, name, arguments);
@@ -160,8 +165,8 @@ absl::StatusOr<Report> Convert(Arguments& arguments) {
   if (!move) {
     if (IsOneOf(conversion.to, "origin"))
       conversion.to = arguments.Text("--origin", "ND");
-    NPUREF_ASSIGN_OR_RETURN(move,
-                            FromFlags(arguments.Text("IN"), conversion, hints));
+    NPUREF_ASSIGN_OR_RETURN(
+        move, FromFlags(arguments.Text("IN"), conversion, hints, view));
   }
   const auto& [src, dst] = *move;
   NPUREF_ASSIGN_OR_RETURN(const Plan plan,
@@ -193,6 +198,9 @@ std::vector<Command> FileCommands() {
               "A .bin, .npy, .npz, .safetensors, .ckpt or .npr file; for a "
               "strategy, .json or .ckpt",
               Flag::kRequired},
+             {"--view", "TYPE",
+              "Read the input's bytes as this type; the last axis grows or "
+              "shrinks to fit"},
              {"--explain", "", "Print the plan"},
              {"--crc", "",
               "End a .ckpt with a checksum, when only the kind of file "
