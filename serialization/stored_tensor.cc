@@ -17,6 +17,7 @@
 #include "npuref/layout/storage.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/stored_shape.h"
 #include "npuref/serialization/tensor_writer.h"
 
 namespace npuref {
@@ -31,6 +32,7 @@ absl::Status CheckStoredShape(const Layout& layout, const Shape& found,
         " needs its logical shape stated; the file has only the stored one, ",
         ToString(found));
   }
+  NPUREF_RETURN_IF_ERROR(CheckC0(layout, found));
   // Tools disagree on which axes of a blocked format to merge.
   const bool any_axes = found.size() == 1 || !format.plain();
   if (found == layout.storage_shape() ||
