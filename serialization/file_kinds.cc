@@ -11,6 +11,7 @@
 #include "npuref/base/text.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json_parser.h"
+#include "npuref/serialization/wire.h"
 
 namespace npuref {
 namespace {
@@ -27,6 +28,18 @@ std::string Extensions() {
     if (kind->encoder != nullptr) extensions.push_back(kind->extension);
   }
   return absl::StrJoin(extensions, ", ");
+}
+
+// Its protobuf starts as a strategy checkpoint's does, but goes on to a graph
+// and the operator sets that it imports.
+bool IsOnnx(const std::string& path, Bytes file) {
+  constexpr int kGraph = 7;
+  constexpr int kOperatorSets = 8;
+  if (!AsText(file).starts_with('\x08')) return false;
+  bool damaged = false;
+  const WireMessage model(file, damaged);
+  return absl::EndsWithIgnoreCase(path, ".onnx") ||
+         (model.Has(kGraph) && model.Has(kOperatorSets) && !damaged);
 }
 
 const FileKind* Recognize(const std::string& path, Bytes file) {
@@ -72,7 +85,7 @@ void WarnIfUnloadable(std::string_view path, DataType type,
 }
 
 bool SeemsStrategy(const std::string& path, Bytes file) {
-  return Recognize(path, file) == nullptr &&
+  return Recognize(path, file) == nullptr && !IsOnnx(path, file) &&
          (AsText(file).starts_with('\x08') || SeemsJson(AsText(file)) ||
           path.ends_with(".json"));
 }
@@ -94,6 +107,10 @@ absl::StatusOr<const FileKind*> KindOfInput(const std::string& path,
   for (const auto& [magic, message] : kOthers) {
     if (AsText(file).starts_with(magic)) return Invalid(message);
   }
+  if (IsOnnx(path, file))
+    return Invalid(
+        "it is an ONNX model, which is not read: save its weights as "
+        ".safetensors");
   if (file.empty()) return Invalid("the file is empty");
   if (SeemsStrategy(path, file))
     return Invalid(
