@@ -74,7 +74,8 @@ absl::StatusOr<Report> Golden(Arguments& arguments) {
                            .tree = arguments.Text("--tree"),
                            .force = arguments.Has("--force"),
                            .progress = line.Callback(),
-                           .exact_sums = arguments.Has("--exact-sums")};
+                           .exact_sums = arguments.Has("--exact-sums"),
+                           .base = arguments.Text("--base")};
   NPUREF_ASSIGN_OR_RETURN(options.share, ReadShare(arguments));
   if (arguments.Has("--list") == arguments.Has("DIR"))
     return Invalid(arguments.Has("DIR") ? "--list takes no DIR"
@@ -128,6 +129,7 @@ std::vector<Command> GoldenCommands() {
          Flag::kRepeated},
         {"--inputs-only", "", "Write only the inputs, also as plain .npy"},
         {"--expected", "DIR", "Take the outputs from plain .npy files there"},
+        {"--base", "DIR", "Where the case's files are; by default beside it"},
         {"--force", "", "Also write the cases that are up to date"}},
        Golden},
       {"ops",

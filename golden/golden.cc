@@ -1,6 +1,7 @@
 #include "npuref/golden/golden.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
@@ -100,8 +101,13 @@ absl::StatusOr<GoldenReport> WriteCaseFile(const std::string& case_path,
                                  : "a suite, and this is a single case",
                    ": choose another folder");
   }
+  const std::string placed_path =
+      options.base.empty()
+          ? case_path
+          : (options.base / std::filesystem::path(case_path).filename())
+                .string();
   const CaseRun run = {.folder = folder,
-                       .path = case_path,
+                       .path = placed_path,
                        .file = file,
                        .options = options,
                        .pool = pool};

@@ -39,6 +39,8 @@ struct GoldenOptions {
   // Draws the random inputs of every case so that no sum rounds, as the case's
   // key "exact_sums" does.
   bool exact_sums = false;
+  // The folder that the case's files are relative to. By default its own.
+  std::string base;
 };
 
 struct ListedCase {

@@ -22,6 +22,7 @@
 #include "npuref/base/text.h"
 #include "npuref/base/thread_pool.h"
 #include "npuref/golden/cases/case.h"
+#include "npuref/golden/cases/stored_bits.h"
 #include "npuref/golden/values/distributions.h"
 #include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/binding.h"
@@ -34,6 +35,7 @@
 #include "npuref/layout/views.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/json/json.h"
+#include "npuref/serialization/stored_shape.h"
 #include "npuref/serialization/stored_tensor.h"
 #include "npuref/serialization/tensor_file.h"
 
@@ -146,6 +148,8 @@ absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
     NPUREF_RETURN_IF_ERROR(input.field.status());
   } else {
     NPUREF_ASSIGN_OR_RETURN(array, spec.FileOf(input));
+    if (input.stored && MayBeBitsOf(array.view.type, *input.type))
+      array.view.type = *input.type;
   }
   const Shape& given = array.view.shape;
   Storage storage;
@@ -153,6 +157,7 @@ absl::StatusOr<SharedTensor> GivenValues(const Case& spec,
     NPUREF_ASSIGN_OR_RETURN(
         const Layout own,
         Layout::Make(*input.type, *input.shape, input.storage));
+    NPUREF_RETURN_IF_ERROR(Within(input.file, CheckC0(own, given)));
     storage = own.storage();
     // The values' type may have another default.
     if (LayoutInternals::binding(own).format.formula().Uses(Size::kC0) &&

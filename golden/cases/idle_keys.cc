@@ -8,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/catalog/catalog.h"
+#include "npuref/golden/cases/stored_bits.h"
 
 namespace npuref {
 namespace {
@@ -39,11 +40,26 @@ void WarnOfUnknownExternalKeys(const Case& spec, Warnings& warnings) {
   }
 }
 
+void WarnOfBitsTakenAsValues(const Case& spec, const CaseTensor& input,
+                             Warnings& warnings) {
+  if (input.stored || input.file.empty() || !input.type) return;
+  const DataType bits =
+      Bits(*input.type) == 8 ? DataType::kUint8 : DataType::kUint16;
+  if (!MayBeBitsOf(bits, *input.type)) return;
+  const absl::StatusOr<Array> array = spec.FileOf(input);
+  if (!array.ok() || array->view.type != bits) return;
+  warnings.push_back(
+      absl::StrCat("the file of ", Quoted(input.name), " is ", Name(bits),
+                   ", and its values are cast to ", Name(*input.type),
+                   "; if they are that type's bits, say \"stored\": true"));
+}
+
 }  // namespace
 
 void WarnOfIdleKeys(const Case& spec, const BoundCase* bound,
                     Warnings& warnings) {
   for (const CaseTensor& input : spec.inputs) {
+    WarnOfBitsTakenAsValues(spec, input, warnings);
     if (input.stored && input.IsRandom())
       warnings.push_back(absl::StrCat("\"stored\" is ignored for ",
                                       Quoted(input.name),
