@@ -1,4 +1,6 @@
-// pack, reshard, unpack, verify, merge and plan formats.
+// pack, reshard, unpack, recipes, verify, merge and plan formats.
+
+#include "npuref/cli/model_commands.h"
 
 #include <string>
 #include <string_view>
@@ -7,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/status.h"
@@ -17,8 +20,10 @@
 #include "npuref/cli/progress_line.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/golden/suite.h"
+#include "npuref/model/compare_ranks.h"
 #include "npuref/model/graph_formats.h"
 #include "npuref/model/pack.h"
+#include "npuref/model/recipe_files.h"
 #include "npuref/param/format_selection.h"
 #include "npuref/param/param_store.h"
 #include "npuref/param/strategy_checkpoint.h"
@@ -43,11 +48,20 @@ Flags TableFlags() {
 
 Flags CrcFlags() { return {{"--crc", "", "End each .ckpt with a checksum"}}; }
 
-Flags PackFlags(Flag::Need strategy_need) {
-  return Flags{{"--strategy", "FILE",
-                "A strategy checkpoint, or a folder of the stages' ones",
-                strategy_need},
-               {"--devices", "N", "By default as many as the strategy needs"},
+Flags CutFlags() {
+  return {
+      {"--tp", "N", "Cut by a recipe for so many ranks, as a server does"},
+      {"--recipe", "NAME|FILE",
+       "By default the preset for config.json's model_type"},
+      {"--set", "KEY=JSON", "Set a variable of the recipe, such as ascend=true",
+       Flag::kRepeated},
+      {"--strategy", "FILE",
+       "Cut by a strategy checkpoint, or a folder of the stages' ones"}};
+}
+
+Flags PackFlags() {
+  return CutFlags() +
+         Flags{{"--devices", "N", "By default as many as the strategy needs"},
                {"--graph", "FILE",
                 "A graph that gives formats and parameters' metadata"},
                {"--format", "PATTERN=FORMAT[:GROUPS]",
@@ -62,11 +76,13 @@ Flags PackFlags(Flag::Need strategy_need) {
 }
 
 Report Done(Arguments& arguments, std::string_view verb,
-            const ModelReport& report) {
+            const ModelReport& report, const Json& more = Json::object()) {
   arguments.warnings = report.warnings;
-  return {{{"tensors", report.tensors},
-           {"ranks", report.ranks},
-           {"bytes", report.bytes}},
+  Json json = {{"tensors", report.tensors},
+               {"ranks", report.ranks},
+               {"bytes", report.bytes}};
+  json.update(more);
+  return {json,
           absl::StrCat(verb, " ", report.tensors,
                        report.tensors == 1 ? " tensor on " : " tensors on ",
                        report.ranks, report.ranks == 1 ? " rank, " : " ranks, ",
@@ -97,7 +113,10 @@ absl::StatusOr<Report> Pack(Arguments& arguments) {
                          arguments.All("--format"),
                          arguments.All("--cast"),
                          ReadCastOptions(arguments),
-                         arguments.Text("--kind", "npr")};
+                         arguments.Text("--kind")};
+  options.tp = arguments.Get("--tp", ParseInteger);
+  options.recipe = arguments.Text("--recipe");
+  options.variables = arguments.All("--set");
   NPUREF_ASSIGN_OR_RETURN(options.share, ReadShare(arguments));
   NPUREF_RETURN_IF_ERROR(arguments.status());
   NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
@@ -105,7 +124,33 @@ absl::StatusOr<Report> Pack(Arguments& arguments) {
   NPUREF_ASSIGN_OR_RETURN(
       const ModelReport report,
       PackModel(inputs, arguments.Text("PATHS"), options, arguments.pool));
-  return Done(arguments, "Packed", report);
+  return Done(arguments, "Packed", report,
+              {{"overflowed", report.overflowed}, {"flushed", report.flushed}});
+}
+
+absl::StatusOr<Report> Reshard(Arguments& arguments) {
+  if (!arguments.HasAny(CutFlags()))
+    return Invalid("--tp or --strategy is required; see --help");
+  return Pack(arguments);
+}
+
+absl::StatusOr<Report> Recipes(Arguments& arguments) {
+  if (arguments.Has("NAME")) {
+    NPUREF_ASSIGN_OR_RETURN(const RecipePreset preset,
+                            FindRecipePreset(arguments.Text("NAME")));
+    NPUREF_ASSIGN_OR_RETURN(const JsonField root,
+                            JsonField::Parse(preset.text));
+    return Report(root.value(), std::string(preset.text));
+  }
+  Json presets = Json::object();
+  Rows rows = {{"preset", "model types"}};
+  for (const RecipePreset& preset : RecipePresets()) {
+    NPUREF_ASSIGN_OR_RETURN(const std::vector<std::string> types,
+                            ModelTypesOf(preset));
+    presets[preset.name] = {{"model_types", types}};
+    rows.push_back({std::string(preset.name), absl::StrJoin(types, ", ")});
+  }
+  return Report({{"presets", std::move(presets)}}, Table(rows));
 }
 
 absl::StatusOr<Report> Unpack(Arguments& arguments) {
@@ -186,21 +231,21 @@ std::vector<Command> ModelCommands() {
        Flags{{"GRAPH", "", "A graph as JSON", Flag::kRequired}} + TableFlags(),
        PlanFormats},
       {"pack", "Write each rank's weights as its device stores them",
-       "model.safetensors packed --strategy strategy.ckpt --format "
-       "'*.weight=FRACTAL_NZ' --cast float16",
-       Paths("The model, then the folder to write") +
-           PackFlags(Flag::kOptional),
-       Pack},
-      {"reshard", "Go from the ranks of one strategy to those of another",
+       "my_model packed --tp 8 --format '*.weight=FRACTAL_NZ' --cast float16",
+       Paths("The model, then the folder to write") + PackFlags(), Pack},
+      {"reshard",
+       "Go from the ranks of one recipe or strategy to those of another",
        "packed on_two --strategy two.json",
-       Paths("The ranks' folders, then the folder to write") +
-           PackFlags(Flag::kRequired),
-       Pack},
+       Paths("The ranks' folders, then the folder to write") + PackFlags(),
+       Reshard},
       {"unpack", "Put the ranks' weights together into one file",
        "packed model.safetensors",
        Paths("The ranks' folders, then the file to write") + CrcFlags() +
            SourceFlags(),
        Unpack},
+      {"recipes",
+       "List the presets by which `pack --tp` cuts a model, or print one",
+       "NAME > my_recipe.json", Flags{{"NAME", "", "A preset"}}, Recipes},
       {"verify", "Check the checksums of a file, a packed model or a golden",
        "packed",
        Paths("A file, the ranks' folders, or a golden folder") + SourceFlags(),
@@ -209,6 +254,15 @@ std::vector<Command> ModelCommands() {
        "stage_0.ckpt stage_1.ckpt merged.json",
        Paths("The stages' files or their folder, then the file to write"),
        Merge}};
+}
+
+absl::StatusOr<Report> ComparePacked(Arguments& arguments) {
+  ProgressLine line("comparing");
+  NPUREF_ASSIGN_OR_RETURN(
+      const RankComparison result,
+      CompareRanks(arguments.Text("GOLDEN"), arguments.Text("ACTUAL"),
+                   line.Callback(), arguments.pool));
+  return Report(result.ToJson(), result.Text(), result.passed());
 }
 
 }  // namespace npuref

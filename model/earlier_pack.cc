@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "npuref/base/status.h"
+#include "npuref/model/pack_record.h"
 #include "npuref/model/rank_files.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/mapped_file.h"
@@ -33,12 +34,21 @@ absl::StatusOr<RanksByKind> FindRankFiles(const OutputFolder& folder) {
   return found;
 }
 
-// A pack has files of one kind, beside its strategy. Only a .npr can say that
-// it is ours, so another kind counts only if there is no doubt.
+// Whether the file of that name is ours, and not a user's own.
+bool HasPackRecord(const OutputFolder& folder) {
+  const ReadingOldOutput no_source;
+  const absl::StatusOr<SharedBytes> text =
+      MapFile(folder.PathOf(kPackRecordFile));
+  return text.ok() && AsText(text->bytes).starts_with(kPackRecordOpening);
+}
+
+// A pack has files of one kind, beside its strategy or its record. Only a .npr
+// can say that it is ours, so another kind counts only if there is no doubt.
 std::string_view KindOfEarlierPack(const RanksByKind& found,
                                    const NewPack& pack,
                                    const OutputFolder& folder) {
-  if (!IsFile(folder.PathOf(kStrategyFile))) return "";
+  if (!IsFile(folder.PathOf(kStrategyFile)) && !HasPackRecord(folder))
+    return "";
   if (found.contains("npr")) return "npr";
   if (found.size() == 1) return found.begin()->first;
   return found.contains(pack.kind) ? pack.kind : "";
@@ -67,6 +77,18 @@ std::string_view KindOfSource(const RanksByKind& found, const Model& source,
   return "";
 }
 
+// Takes over what the earlier pack left beside its ranks.
+void RetireFilesBeside(bool is_in_place, OutputFolder& folder) {
+  if (!HasPackRecord(folder)) {
+    AllowReplacing(folder.PathOf(kStrategyFile));
+    return folder.Retire(kStrategyFile);
+  }
+  for (const char* name : {kPackRecordFile, kDroppedFile}) {
+    if (is_in_place) AllowReplacing(folder.PathOf(name));
+    folder.Retire(name);
+  }
+}
+
 }  // namespace
 
 absl::Status TakeOverEarlierPack(const NewPack& pack, OutputFolder& folder) {
@@ -82,8 +104,7 @@ absl::Status TakeOverEarlierPack(const NewPack& pack, OutputFolder& folder) {
                    ": writing only some ranks in place would destroy the "
                    "model: write them to another folder");
   }
-  folder.MayReplace(kStrategyFile);
-  AllowReplacing(folder.PathOf(kStrategyFile));
+  RetireFilesBeside(is_in_place, folder);
   for (const int64_t rank : found[kind]) {
     const std::string name = RankFileName(rank, kind);
     const std::string path = folder.PathOf(name);

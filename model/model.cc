@@ -6,10 +6,14 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/layout/sharding.h"
+#include "npuref/model/pack_record.h"
 #include "npuref/model/rank_files.h"
+#include "npuref/model/recipe_plan.h"
+#include "npuref/model/recipe_ranks.h"
 #include "npuref/param/placement.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_kind.h"
@@ -203,9 +207,37 @@ std::string Model::KeptHeader() const {
                                                     : notes.kept_header;
 }
 
+std::vector<HeldPart> Model::PartsOf(size_t index) const {
+  if (recipe != nullptr) return PartsByRecipe(*this, index);
+  const ModelTensor& tensor = tensors[index];
+  std::vector<HeldPart> parts;
+  // By shard.
+  std::vector<int64_t> first_holders;
+  for (const auto& [rank, shard] : tensor.holders) {
+    HeldPart& part = parts.emplace_back(
+        HeldPart{.file = &files[rank],
+                 .rank = rank,
+                 .name = tensor.name,
+                 .type = tensor.type,
+                 .holding = Holding::OfShard(index, tensor.shards[shard])});
+    if (shard == std::ssize(first_holders)) first_holders.push_back(rank);
+    if (shard >= tensor.tiles) {
+      part.copy_of = "an earlier stage";
+    } else if (rank != first_holders[shard]) {
+      part.copy_of = absl::StrCat("its replica, rank ", first_holders[shard]);
+    }
+  }
+  return parts;
+}
+
+ArrayInfo Model::ViewOf(size_t index) const {
+  return recipe != nullptr ? recipe->ViewOf(index) : tensors[index].View();
+}
+
 absl::StatusOr<Model> Model::Open(const std::vector<std::string>& inputs,
                                   const std::vector<std::string>& strategy) {
   NPUREF_ASSIGN_OR_RETURN(const RankFiles files, RankFiles::Open(inputs));
+  if (WerePackedByRecipe(files, strategy)) return OpenRecipeRanks(files);
   NPUREF_ASSIGN_OR_RETURN(const std::optional<Placement> placement,
                           PlacementOf(files, strategy));
   Model model;
@@ -216,6 +248,7 @@ absl::StatusOr<Model> Model::Open(const std::vector<std::string>& inputs,
     for (const ArrayInfo& info : file.arrays())
       NPUREF_RETURN_IF_ERROR(collector.Add(rank, file, info));
   }
+  model.metadata.erase(kPackMarkKey);
   // The mark would make MindSpore look for tensors on other ranks.
   if (placement && model.metadata.contains("remove_redundancy"))
     model.metadata["remove_redundancy"] = "False";

@@ -43,10 +43,20 @@ struct PackOptions : ModelOptions {
   std::vector<std::string> casts;
   CastOptions cast;
 
-  // "npr", or for plain formats "ckpt" or "safetensors".
+  // "npr", or for plain formats "ckpt" or "safetensors". If it is empty, a pack
+  // by recipe that is resharded keeps its kind, and any other is "npr".
   std::string kind = "npr";
   // Writes the files of these ranks alone, beside those of others.
   std::optional<Share> share;
+
+  // Any of these three packs by a recipe, in place of a strategy. See
+  // docs/recipes.md. What they leave open is kept from an input that was packed
+  // so. The first is the number of ranks that share each layer.
+  std::optional<int64_t> tp;
+  // A preset or a file. By default the preset for config.json's model_type.
+  std::string recipe;
+  // Each is "KEY=JSON".
+  std::vector<std::string> variables;
 };
 
 struct ModelReport {
@@ -55,9 +65,14 @@ struct ModelReport {
   // Of the tensors written or checked.
   int64_t bytes = 0;
   Warnings warnings;
+  // The source's elements that a cast has made infinite or NaN, and those that
+  // it has made 0.
+  int64_t overflowed = 0;
+  int64_t flushed = 0;
 };
 
-// Writes folder/rank_R/model.npr for each rank, and folder/strategy.json.
+// Writes folder/rank_R/model.npr for each rank, and folder/strategy.json or,
+// by a recipe, folder/packing.json.
 // `inputs` is a model's file, or the folders or files of all its ranks: then
 // this reshards it, and keeps its formats and types.
 absl::StatusOr<ModelReport> PackModel(const std::vector<std::string>& inputs,

@@ -1,39 +1,70 @@
-// What each rank gets of each tensor of a model, decided before anything is
-// written.
+// What each rank gets of a model, decided before anything is written. A
+// strategy makes one kind of plan and a recipe another, and one packer carries
+// out both.
 
 #ifndef NPUREF_MODEL_PACK_PLAN_H_
 #define NPUREF_MODEL_PACK_PLAN_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "npuref/base/progress.h"
-#include "npuref/model/model.h"
-#include "npuref/model/pack.h"
-#include "npuref/param/param_layout.h"
-#include "npuref/param/placement.h"
+#include "npuref/base/data_type.h"
+#include "npuref/layout/layout.h"
+#include "npuref/layout/storage.h"
+#include "npuref/model/holding.h"
+#include "npuref/serialization/file_notes.h"
+#include "npuref/serialization/tensor_file.h"
 
 namespace npuref {
 
-// What each tensor of a model becomes, and which ranks get it.
-struct PackPlan {
-  static absl::StatusOr<PackPlan> Make(const Model& model,
-                                       const PackOptions& options,
-                                       Warnings& warnings);
-
-  // None if the rank's pipeline stage lacks the tensor.
-  std::optional<Shard> ShardOf(const ModelTensor& tensor, int64_t rank) const;
-
-  // In the model's order, without shards or holders.
-  std::vector<ModelTensor> tensors;
-  // Each layout of a tensor has its tensor_shape.
-  Placement placement;
+// One name in the ranks' files.
+struct PackedTensor {
+  std::string name;
+  DataType type;
+  Storage storage;
+  // The model's tensors that it is made of, by their numbers.
+  std::vector<size_t> sources;
+  // The sources come in runs of this many, which must be equal. Only the first
+  // of each run is copied.
+  size_t twins = 1;
+  // The types that the values are rounded to on their way to `type`.
+  std::vector<DataType> earlier_types;
+  // The number of the tensor for which this is a second name.
+  std::optional<size_t> alias_of;
 };
 
-// Whether a tensor is int4 that was stored as bytes before it was packed.
-bool WasBytePairs(const ModelTensor& tensor);
+class PackPlan {
+ public:
+  virtual ~PackPlan() = default;
+
+  // Whether the rank has tensors[index]. The next three need one that it has.
+  virtual bool Holds(size_t /*index*/, int64_t /*rank*/) const { return true; }
+  virtual Holding HoldingOf(size_t index, int64_t rank) const = 0;
+  virtual absl::StatusOr<Layout> LayoutOf(size_t index, int64_t rank) const = 0;
+  // Adds what the rank's file should say of the tensor, besides its layout.
+  virtual void AddNotes(size_t /*index*/, int64_t /*rank*/,
+                        TensorNotes& /*notes*/) const {}
+
+  virtual RankNotes NotesOfRank(int64_t rank) const = 0;
+  // The type and shape that a source's bytes are read as. The pieces' boxes
+  // count these elements.
+  virtual ArrayInfo ViewOf(size_t source) const = 0;
+
+  int64_t ranks = 1;
+  std::vector<PackedTensor> tensors;
+  // The model's tensors that no rank holds.
+  std::vector<size_t> dropped;
+  CastOptions cast;
+  // The file that goes beside the ranks' folders, and says how they were cut.
+  std::string record_name;
+  std::string record_text;
+  // What each file gets besides the model's own metadata.
+  Metadata metadata;
+};
 
 }  // namespace npuref
 

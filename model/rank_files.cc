@@ -62,6 +62,14 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& input) {
   return paths;
 }
 
+// `folder` holds the ranks' own folders or files.
+void FindFilesBeside(const fs::path& folder, RankFiles& files) {
+  if (files.strategy_path.empty() && IsStrategyFile(folder / kStrategyFile))
+    files.strategy_path = folder / kStrategyFile;
+  if (files.record_path.empty() && IsFile(folder / kPackRecordFile))
+    files.record_path = folder / kPackRecordFile;
+}
+
 }  // namespace
 
 std::string RankFileName(int64_t rank, std::string_view kind) {
@@ -91,12 +99,10 @@ absl::StatusOr<RankFiles> RankFiles::Open(
       const fs::path parent = fs::path(path).parent_path();
       std::optional<int64_t> rank =
           RankInName(path) ? RankInName(path) : RankInName(parent);
-      if (!alone && rank) {
-        const fs::path beside =
-            (RankInName(path) ? parent : parent.parent_path()) / kStrategyFile;
-        if (files.strategy_path.empty() && IsStrategyFile(beside))
-          files.strategy_path = beside;
-      }
+      if (rank && (!alone || file.notes().rank))
+        FindFilesBeside(RankInName(path) ? parent : parent.parent_path(),
+                        files);
+      files.are_named_as_ranks |= rank && !alone;
       if (alone || (!rank && inputs.size() == 1)) rank = 0;
       if (file.notes().rank) rank = file.notes().rank->rank;
       if (!rank)
@@ -115,7 +121,7 @@ absl::StatusOr<RankFiles> RankFiles::Open(
 absl::Status RankFiles::CheckComplete(int64_t ranks) const {
   if (const auto& [last, file] = *by_rank.rbegin(); last >= ranks)
     return Invalid(file.path(), ": it is rank ", last,
-                   ", but the strategy has ", ranks);
+                   ", but the model was cut for ", ranks);
   std::vector<std::string> gaps;
   int64_t next = 0;
   const auto gap_before = [&](int64_t rank) {

@@ -17,6 +17,9 @@
 namespace npuref {
 
 inline constexpr char kStrategyFile[] = "strategy.json";
+// A pack by recipe has these in its place, the second if it drops any tensor.
+inline constexpr char kPackRecordFile[] = "packing.json";
+inline constexpr char kDroppedFile[] = "dropped.npr";
 inline constexpr std::string_view kPackKinds[] = {"npr", "ckpt", "safetensors"};
 
 // Such as "rank_3/model.npr".
@@ -34,8 +37,11 @@ struct RankFiles {
   absl::Status CheckComplete(int64_t ranks) const;
 
   std::map<int64_t, TensorFile> by_rank;
-  // Beside the ranks' folders, if there is one.
+  // False for one file that was taken as a whole model.
+  bool are_named_as_ranks = false;
+  // Beside the ranks' folders, where there is one.
   std::string strategy_path;
+  std::string record_path;
   // The inputs, for messages.
   std::string place;
 };

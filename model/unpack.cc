@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -16,11 +17,8 @@
 #include "npuref/base/status.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/base/thread_pool.h"
-#include "npuref/layout/layout.h"
-#include "npuref/layout/sharding.h"
 #include "npuref/model/model.h"
 #include "npuref/model/pack.h"
-#include "npuref/model/pack_plan.h"
 #include "npuref/model/rank_files.h"
 #include "npuref/model/tensor_source.h"
 #include "npuref/serialization/file_kind.h"
@@ -43,8 +41,10 @@ absl::StatusOr<ModelReport> ForEachTensor(
   };
   int64_t total = 0;
   for (const ModelTensor& tensor : model.tensors) total += size(tensor);
-  for (const ModelTensor& tensor : model.tensors) {
-    TensorSource source(model, tensor, pool);
+  PartReader reader(model, pool);
+  for (size_t index = 0; index < model.tensors.size(); ++index) {
+    const ModelTensor& tensor = model.tensors[index];
+    TensorSource source(reader, index);
     NPUREF_RETURN_IF_ERROR(source.CheckReplicas());
     NPUREF_RETURN_IF_ERROR(visit(tensor, source));
     report.bytes += size(tensor);
@@ -69,19 +69,13 @@ absl::StatusOr<ModelReport> Unpack(const std::vector<std::string>& inputs,
   Buffer scratch;
   const auto write = [&](const ModelTensor& tensor,
                          TensorSource& source) -> absl::Status {
-    NPUREF_ASSIGN_OR_RETURN(
-        const Layout layout,
-        Layout::Make(WasBytePairs(tensor) ? tensor.type : tensor.source_type,
-                     tensor.shape));
-    NPUREF_RETURN_IF_ERROR(Within(
-        inputs[0], InTensor(tensor.name, CheckByteSize({"", tensor.source_type,
-                                                        tensor.source_shape},
-                                                       layout.byte_size()))));
-    NPUREF_ASSIGN_OR_RETURN(
-        const Bytes bytes,
-        source.Gather({Slice::All(tensor.shape)}, layout, {}, scratch));
-    return writer.Add({tensor.source_type, tensor.source_shape, bytes.data()},
-                      {.info = tensor.info});
+    NPUREF_RETURN_IF_ERROR(
+        Within(inputs[0], source.View({.name = tensor.name,
+                                       .type = tensor.source_type,
+                                       .shape = tensor.source_shape})));
+    NPUREF_ASSIGN_OR_RETURN(const TensorView whole,
+                            source.ReadWhole(tensor.source_type, scratch));
+    return writer.Add(whole, {.info = tensor.info});
   };
   NPUREF_ASSIGN_OR_RETURN(ModelReport report,
                           ForEachTensor(model, options, pool, write));

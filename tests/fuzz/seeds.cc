@@ -6,15 +6,19 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "nlohmann/json.hpp"
 #include "npuref/base/data_type.h"
 #include "npuref/base/progress.h"
 #include "npuref/base/shape.h"
 #include "npuref/base/text.h"
+#include "npuref/model/pack_record.h"
+#include "npuref/model/recipe_files.h"
 #include "npuref/param/param_info.h"
 #include "npuref/param/param_layout.h"
 #include "npuref/serialization/file_kind.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/strategy/strategy_proto.h"
 #include "npuref/serialization/tensor_file.h"
 #include "npuref/serialization/tensor_writer.h"
@@ -126,6 +130,13 @@ std::vector<std::string> AtkSeeds() {
 {"name": "groups", "type": "attr", "dtype": "int64", "range_values": 2}]}])"};
 }
 
+constexpr char kRecipe[] =
+    R"({"defaults": {"n": "$a.b.0"}, "rules": [{"from": "step", "when": {"x": null}, "drop": true},
+{"from": ["{p}.q_{s}", {"name": "{p}.k_{s}", "units": 1, "repeat": true}], "to": "{p}.qk", "cut": 1, "fields": "$n", "join": -1, "view": "uint4", "multiple": 2, "packs": 2},
+{"from": "{p}.{e}.down_{t:proj.weight|}", "to": "{p}", "stack": "e", "deal": true, "transpose": true, "squeeze": true},
+{"from": "model.{x}", "dtype": ["fp16"], "unless_shape": [null, 3], "pad": 8, "cut": 0, "alias": "head"}],
+"then": [{"from": "l.qk", "transpose": true, "format": "NZ"}]})";
+
 }  // namespace
 
 std::vector<std::string> FuzzSeeds(std::string_view target,
@@ -170,6 +181,24 @@ std::vector<std::string> FuzzSeeds(std::string_view target,
         kGraph,
         R"({"parameters": [{"name": "w", "shape": [1, 1, 1, 1], "key": 2}, {"name": "m", "current_format": "NZ", "quant_shape": [2]}], "nodes": [
 {"name": "l", "op": "Load", "inputs": ["w"]}, {"name": "c", "op": "Conv2D", "inputs": ["l", "l"]}, {"name": "s", "op": "ApplyMomentum", "inputs": ["w", "m"]}]})"};
+  }
+  if (target == "recipe") {
+    return {R"({"include": "qwen3_moe", "defaults": {"ep": true}})",
+            std::string(FindRecipePreset("gpt2")->text), kRecipe};
+  }
+  if (target == "packing") {
+    return {
+        PackRecord{.tp = 2,
+                   .ranks = 4,
+                   .recipe = JsonField::Parse(kRecipe)->value(),
+                   .set = {{"a.b.0", 2}},
+                   .formats = {"head=NZ"},
+                   .casts = {"bf16"},
+                   .tensors = {{"l.q_proj.weight", kInt8, {4, 4}},
+                               {"l.k_proj.weight", kInt8, {4, 4}},
+                               {"l.experts.0.down_proj.weight", kInt32, {2, 1}},
+                               {"model.embed_tokens.weight", kFloat16, {5, 4}}}}
+            .Text()};
   }
   if (target == "format")
     return {

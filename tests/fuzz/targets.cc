@@ -5,10 +5,15 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <memory>
+#include <numeric>
 #include <optional>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
@@ -26,7 +31,11 @@
 #include "npuref/golden/values/random_tensor.h"
 #include "npuref/layout/layout.h"
 #include "npuref/layout/tensor.h"
+#include "npuref/model/compare_ranks.h"
 #include "npuref/model/pack.h"
+#include "npuref/model/pack_record.h"
+#include "npuref/model/recipe_files.h"
+#include "npuref/model/recipe_plan.h"
 #include "npuref/ops/matmul.h"
 #include "npuref/ops/matmul_plan.h"
 #include "npuref/param/format_selection.h"
@@ -207,6 +216,79 @@ absl::Status GraphFile(std::string_view input, const std::string& /*scratch*/) {
   return DiePlan::Make(graph, dies).ok() ? absl::OkStatus() : chosen;
 }
 
+// A small checkpoint with the names that the presets look for.
+absl::StatusOr<std::string> SmallCheckpoint(const std::string& scratch) {
+  const std::string folder = scratch + "/checkpoint";
+  std::string path = folder + "/model.safetensors";
+  if (IsFile(path)) return path;
+  std::vector<ArrayInfo> arrays = {
+      {"model.embed_tokens.weight", DataType::kFloat16, {5, 4}},
+      {"h.0.attn.c_attn.weight", DataType::kFloat32, {2, 12}},
+      {"step", DataType::kInt64, {}},
+      {"none", DataType::kInt8, {0, 2}}};
+  for (const char* layer :
+       {"q", "k", "v", "o", "experts.0.down", "experts.1.down"})
+    arrays.push_back(
+        {absl::StrCat("l.", layer, "_proj.weight"), DataType::kInt8, {4, 4}});
+  std::vector<uint8_t> data(kSmall);
+  std::iota(data.begin(), data.end(), 0);
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder + "/config.json")
+      << R"({"num_attention_heads": 4, "num_key_value_heads": 1, "n_head": 2, "hidden_size": 4, "ascend": true, "tie_word_embeddings": true, "a": {"b": [2]}})";
+  NPUREF_RETURN_IF_ERROR(WriteArrays(path, arrays, [&](size_t i) {
+    return Array{{arrays[i].type, arrays[i].shape,
+                  reinterpret_cast<const std::byte*>(&data[i])}};
+  }));
+  return path;
+}
+
+// What a recipe packs must pass a check against itself, and unpack. Unless it
+// is cast, it must give the very bytes again.
+absl::Status RecipeFile(std::string_view input, const std::string& scratch) {
+  NPUREF_ASSIGN_OR_RETURN(const std::string model, SmallCheckpoint(scratch));
+  PackOptions options;
+  options.tp = 2;
+  NPUREF_ASSIGN_OR_RETURN(options.recipe,
+                          Saved(input, scratch + "/recipe.json"));
+  NPUREF_ASSIGN_OR_RETURN(const Json recipe, LoadRecipe(options.recipe));
+  // Padding could make a huge tensor.
+  const std::string text = CompactJsonText(recipe);
+  const auto is_numeric = [](char c, bool) {
+    return absl::ascii_isdigit(c) || c == '+';
+  };
+  if (!std::ranges::search_n(text, 4, true, is_numeric).empty())
+    return absl::OkStatus();
+
+  const std::string packed = scratch + "/packed";
+  const std::string again = scratch + "/again.safetensors";
+  NPUREF_RETURN_IF_ERROR(PackModel({model}, packed, options).status());
+  const absl::StatusOr<RankComparison> comparison =
+      CompareRanks(packed, packed);
+  if ((comparison.ok() && !comparison->passed()) ||
+      !UnpackModel({packed}, again).ok())
+    std::abort();
+  const bool is_same =
+      AsText(MapFile(again)->bytes) == AsText(MapFile(model)->bytes);
+  if (!is_same && !absl::StrContains(text, "\"cast\"")) std::abort();
+  return absl::OkStatus();
+}
+
+absl::Status PackRecordText(std::string_view input,
+                            const std::string& /*scratch*/) {
+  NPUREF_ASSIGN_OR_RETURN(PackRecord record, PackRecord::Parse(input));
+  NPUREF_ASSIGN_OR_RETURN(const std::unique_ptr<RecipePlan> plan,
+                          RecipePlan::Make(std::move(record)));
+  for (size_t index = 0; index < plan->tensors.size(); ++index) {
+    const Holding holding = plan->HoldingOf(index, plan->ranks - 1);
+    int64_t filled = 0;
+    for (const Piece& piece : holding.pieces)
+      filled +=
+          piece.kind == Piece::kTwin ? 0 : ElementCount(piece.place.shape);
+    if (filled != ElementCount(holding.shape)) std::abort();
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FormatText(std::string_view input,
                         const std::string& /*scratch*/) {
   NPUREF_ASSIGN_OR_RETURN(const Layout layout,
@@ -254,6 +336,8 @@ constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
                                    {"ttk", VendorFile<kCsv>},
                                    {"atk", VendorFile<kJson>},
                                    {"graph", GraphFile},
+                                   {"recipe", RecipeFile},
+                                   {"packing", PackRecordText},
                                    {"format", FormatText},
                                    {"unit", UnitText},
                                    {"strategy_text", StrategyText}};

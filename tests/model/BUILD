@@ -9,3 +9,14 @@ npuref_test(
         "//tests/support",
     ],
 )
+
+npuref_test(
+    name = "recipe_test",
+    srcs = ["recipe_test.cc"],
+    data = glob(["frozen_recipe_v1/**"]),
+    deps = [
+        "//model",
+        "//selftest/oracle",
+        "//tests/support",
+    ],
+)

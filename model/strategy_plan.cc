@@ -1,15 +1,19 @@
-#include "npuref/model/pack_plan.h"
-
-#include <fnmatch.h>
+#include "npuref/model/strategy_plan.h"
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "nlohmann/json.hpp"
 #include "npuref/base/buffer.h"
 #include "npuref/base/data_type.h"
 #include "npuref/base/shape.h"
@@ -19,79 +23,21 @@
 #include "npuref/layout/sharding.h"
 #include "npuref/layout/storage.h"
 #include "npuref/model/graph_formats.h"
+#include "npuref/model/holding.h"
+#include "npuref/model/name_flags.h"
+#include "npuref/model/rank_files.h"
 #include "npuref/param/format_selection.h"
 #include "npuref/param/param_info.h"
 #include "npuref/param/param_store.h"
+#include "npuref/param/placement.h"
 #include "npuref/param/strategy_checkpoint.h"
 #include "npuref/serialization/file_kind.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/strategy/strategy_file.h"
+#include "npuref/serialization/strategy/strategy_json.h"
 
 namespace npuref {
 namespace {
-
-struct Rule {
-  // A text without '=' has no pattern.
-  static Rule Of(const std::string& text) {
-    const size_t equals = text.rfind('=');
-    if (equals == std::string::npos) return {std::nullopt, text};
-    return {text.substr(0, equals), text.substr(equals + 1)};
-  }
-
-  // A name may have brackets of its own, so it also matches as it is.
-  bool Matches(const ModelTensor& tensor) const {
-    if (!pattern) return IsFloat(tensor.type);
-    return pattern == tensor.name ||
-           fnmatch(pattern->c_str(), tensor.name.c_str(), 0) == 0;
-  }
-
-  std::optional<std::string> pattern;
-  std::string value;
-};
-
-absl::Status SetFormat(std::string_view name, int64_t groups,
-                       ModelTensor& tensor) {
-  NPUREF_ASSIGN_OR_RETURN(const Format format, Format::Parse(name));
-  Storage storage = {std::string(name)};
-  // Frameworks keep their weights in these orders.
-  if (!format.nd() && !format.formula().matrix &&
-      (tensor.shape.size() == 4 || tensor.shape.size() == 5))
-    storage.origin = tensor.shape.size() == 4 ? "NCHW" : "NCDHW";
-  if (groups > 1) storage.options.groups = groups;
-  tensor.storage = storage;
-  return absl::OkStatus();
-}
-
-absl::Status SetFormatText(const std::string& text, ModelTensor& tensor) {
-  const size_t colon = text.rfind(':');
-  if (colon == std::string::npos) return SetFormat(text, 1, tensor);
-  NPUREF_ASSIGN_OR_RETURN(const int64_t groups,
-                          ParseInteger(text.substr(colon + 1)));
-  if (groups < 1) return Invalid("groups is ", groups);
-  return SetFormat(text.substr(0, colon), groups, tensor);
-}
-
-absl::Status SetType(const std::string& text, ModelTensor& tensor) {
-  NPUREF_ASSIGN_OR_RETURN(tensor.type, ParseDataType(text));
-  return absl::OkStatus();
-}
-
-absl::Status ApplyRules(const std::vector<std::string>& texts,
-                        absl::Status (*set)(const std::string&, ModelTensor&),
-                        std::vector<ModelTensor>& tensors) {
-  for (const std::string& text : texts) {
-    const Rule rule = Rule::Of(text);
-    if (!rule.pattern && set != SetType)
-      return Invalid(Quoted(text), " is not PATTERN=FORMAT");
-    bool used = false;
-    for (ModelTensor& tensor : tensors) {
-      if (!rule.Matches(tensor)) continue;
-      NPUREF_RETURN_IF_ERROR(Within(Quoted(text), set(rule.value, tensor)));
-      used = true;
-    }
-    if (!used) return Invalid(Quoted(text), " matches no tensor");
-  }
-  return absl::OkStatus();
-}
 
 absl::Status ApplyInt4(const ModelTensor& stored, ModelTensor& tensor) {
   if (!tensor.info || !tensor.info->is_quant_int4) return absl::OkStatus();
@@ -141,10 +87,15 @@ absl::Status ApplyGraph(const Model& model, const PackOptions& options,
         shape && shape != tensor.shape && shape != tensor.source_shape)
       status.Update(Invalid("its shape is ", ToString(tensor.shape), ", but ",
                             options.graph, " has ", ToString(*shape)));
-    if (choice.on_device)
-      status.Update(SetFormat(choice.format,
-                              TakesGroups(choice.format) ? choice.groups : 1,
-                              tensor));
+    if (choice.on_device) {
+      const FormatRequest request = {
+          .format = choice.format,
+          .groups = TakesGroups(choice.format) ? choice.groups : 1};
+      const absl::StatusOr<Storage> storage =
+          request.StorageFor(tensor.shape.size());
+      status.Update(storage.status());
+      if (storage.ok()) tensor.storage = *storage;
+    }
     NPUREF_RETURN_IF_ERROR(InTensor(tensor.name, status));
   }
   if (!unused.empty()) {
@@ -203,7 +154,7 @@ absl::StatusOr<Placement> Place(const std::vector<ModelTensor>& tensors,
       placement.Add(tensor.name, *layout);
     }
     for (ParamLayout* layout : placement.LayoutsOf(tensor.name)) {
-      if (WasBytePairs(tensor) && layout->tensor_shape == tensor.source_shape)
+      if (tensor.WasBytePairs() && layout->tensor_shape == tensor.source_shape)
         layout->tensor_shape.reset();
       NPUREF_RETURN_IF_ERROR(
           InTensor(tensor.name, CheckFit(*layout, tensor.type, tensor.shape)));
@@ -224,47 +175,123 @@ absl::StatusOr<Placement> Place(const std::vector<ModelTensor>& tensors,
   return placement;
 }
 
-}  // namespace
-
-bool WasBytePairs(const ModelTensor& tensor) {
-  return tensor.type == DataType::kInt4 && tensor.source_shape != tensor.shape;
-}
-
-absl::StatusOr<PackPlan> PackPlan::Make(const Model& model,
-                                        const PackOptions& options,
-                                        Warnings& warnings) {
-  PackPlan plan;
+// What the whole tensors become, in the model's order, without shards.
+absl::StatusOr<std::vector<ModelTensor>> WholeTensors(
+    const Model& model, const PackOptions& options, Warnings& warnings) {
+  std::vector<ModelTensor> tensors;
+  tensors.reserve(model.tensors.size());
   for (const ModelTensor& t : model.tensors)
-    plan.tensors.push_back({t.name, t.type, t.shape, t.storage, t.info,
-                            t.source_type, t.source_shape});
+    tensors.push_back({t.name, t.type, t.shape, t.storage, t.info,
+                       t.source_type, t.source_shape});
   if (!options.graph.empty()) {
-    NPUREF_RETURN_IF_ERROR(ApplyGraph(model, options, plan.tensors, warnings));
+    NPUREF_RETURN_IF_ERROR(ApplyGraph(model, options, tensors, warnings));
   } else if (!options.tables.empty()) {
     return Invalid("a table of formats needs a graph");
   }
-  NPUREF_RETURN_IF_ERROR(
-      ApplyRules(options.formats, SetFormatText, plan.tensors));
-  NPUREF_RETURN_IF_ERROR(ApplyRules(options.casts, SetType, plan.tensors));
-  for (const ModelTensor& tensor : plan.tensors) {
+  NPUREF_ASSIGN_OR_RETURN(NameFlags flags,
+                          NameFlags::Parse(options.formats, options.casts));
+  for (ModelTensor& tensor : tensors) {
+    NPUREF_RETURN_IF_ERROR(flags.Apply(tensor.name, tensor.shape.size(),
+                                       tensor.type, tensor.storage));
     if (tensor.source_shape != tensor.shape && tensor.type != DataType::kInt4)
       return InTensor(tensor.name, Invalid("is_quant_int4 rules out a cast"));
-    if (options.kind != "npr" && tensor.storage.format != "ND")
-      return InTensor(tensor.name,
-                      Invalid("a .", options.kind, " cannot say that it is in ",
-                              tensor.storage.format,
-                              ": write .npr files, or use format ND"));
   }
-  NPUREF_ASSIGN_OR_RETURN(plan.placement,
-                          Place(plan.tensors, options, warnings));
-  return plan;
+  NPUREF_RETURN_IF_ERROR(flags.CheckMatched(options.formats));
+  NPUREF_RETURN_IF_ERROR(flags.CheckMatched(options.casts));
+  return tensors;
 }
 
-std::optional<Shard> PackPlan::ShardOf(const ModelTensor& tensor,
-                                       int64_t rank) const {
-  if (const ParamLayout* layout = placement.Find(tensor.name, rank))
-    return layout->ShardOf(tensor.shape, rank);
-  if (placement.Knows(tensor.name)) return std::nullopt;
-  return Shard{Slice::All(tensor.shape)};
+class StrategyPlan final : public PackPlan {
+ public:
+  // Each layout of the placement has its tensor_shape.
+  StrategyPlan(std::vector<ModelTensor> wholes, Placement placement)
+      : wholes_(std::move(wholes)), placement_(std::move(placement)) {
+    ranks = placement_.ranks();
+    record_name = kStrategyFile;
+    record_text = JsonText(ToJson(placement_.strategy()));
+    tensors.reserve(wholes_.size());
+    for (const ModelTensor& whole : wholes_)
+      tensors.push_back({.name = whole.name,
+                         .type = whole.type,
+                         .storage = whole.storage,
+                         .sources = {tensors.size()}});
+  }
+
+  bool Holds(size_t index, int64_t rank) const override {
+    const std::string& name = wholes_[index].name;
+    return !placement_.Knows(name) || placement_.Find(name, rank) != nullptr;
+  }
+
+  Holding HoldingOf(size_t index, int64_t rank) const override {
+    return Holding::OfShard(index, ShardOf(index, rank));
+  }
+
+  absl::StatusOr<Layout> LayoutOf(size_t index, int64_t rank) const override {
+    return wholes_[index].LayoutOf(ShardOf(index, rank));
+  }
+
+  void AddNotes(size_t index, int64_t rank, TensorNotes& notes) const override {
+    const ModelTensor& whole = wholes_[index];
+    if (const ParamLayout* cut = placement_.Find(whole.name, rank))
+      notes.layout = *cut;
+    notes.info = whole.info;
+    if (whole.source_type != whole.type) notes.source_type = whole.source_type;
+    if (whole.source_shape != whole.shape)
+      notes.source_shape = whole.source_shape;
+    if (placement_.staged()) notes.order = index;
+  }
+
+  RankNotes NotesOfRank(int64_t rank) const override {
+    RankNotes notes = {
+        .rank = rank, .ranks = ranks, .strategy = StrategyText(rank)};
+    if (placement_.staged()) notes.stage = placement_.StageOf(rank);
+    return notes;
+  }
+
+  ArrayInfo ViewOf(size_t source) const override {
+    return wholes_[source].View();
+  }
+
+ private:
+  Shard ShardOf(size_t index, int64_t rank) const {
+    const ModelTensor& whole = wholes_[index];
+    const ParamLayout* layout = placement_.Find(whole.name, rank);
+    return layout != nullptr ? layout->ShardOf(whole.shape, rank)
+                             : Shard{Slice::All(whole.shape)};
+  }
+
+  // Of a stage's ranks, without the layouts that their tensors have.
+  const std::string& StrategyText(int64_t rank) const {
+    const auto [text, added] =
+        texts_by_stage_.try_emplace(placement_.StageOf(rank));
+    if (!added) return text->second;
+    std::set<std::string> own;
+    for (const ModelTensor& whole : wholes_)
+      own.insert(placement_.StoredName(whole.name, rank));
+    StrategyCheckpoint rest = placement_.strategy();
+    std::erase_if(rest.parameters, [&](const StrategyCheckpoint::Parameter& p) {
+      return own.contains(p.name);
+    });
+    return text->second = CompactJsonText(ToJson(rest));
+  }
+
+  std::vector<ModelTensor> wholes_;
+  Placement placement_;
+  mutable std::map<int64_t, std::string> texts_by_stage_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PackPlan>> PlanByStrategy(
+    const Model& model, const PackOptions& options, Warnings& warnings) {
+  NPUREF_ASSIGN_OR_RETURN(std::vector<ModelTensor> wholes,
+                          WholeTensors(model, options, warnings));
+  NPUREF_ASSIGN_OR_RETURN(Placement placement,
+                          Place(wholes, options, warnings));
+  std::unique_ptr<PackPlan> plan =
+      std::make_unique<StrategyPlan>(std::move(wholes), std::move(placement));
+  plan->cast = options.cast;
+  return plan;
 }
 
 }  // namespace npuref
