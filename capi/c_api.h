@@ -83,7 +83,7 @@ npuref_status npuref_tensor_wrap(const char* dtype, const int64_t* shape,
                                  const char* options, const void* data,
                                  size_t bytes, npuref_tensor** tensor);
 /* Maps "FILE" or "FILE:NAME", or with the option "copy" reads it. Its data must
- * not be written to. */
+ * not be written to. The option "view" reads its bytes as that type. */
 npuref_status npuref_tensor_read(const char* path, const char* options,
                                  npuref_tensor** tensor);
 /* Writes the stored arrays to a file of the kind that its extension names,
@@ -125,8 +125,16 @@ typedef struct npuref_report npuref_report;
 npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
                              size_t bytes, const char* options, int threads,
                              npuref_report** report);
-/* The same with an output of a golden folder: "y", "rank_3/y", or "" for its
- * only one. Its case then gives the rule, and helps to find a fault's cause. */
+/* The same where `mask` is true. It is a tensor of bool, which is broadcast to
+ * the golden's logical shape. */
+npuref_status npuref_compare_masked(const npuref_tensor* golden,
+                                    const npuref_tensor* mask,
+                                    const void* actual, size_t bytes,
+                                    const char* options, int threads,
+                                    npuref_report** report);
+/* As npuref_compare, with an output of a golden folder: "y", "rank_3/y", or ""
+ * for its only one. Its case then gives the rule, and helps to find a fault's
+ * cause. */
 npuref_status npuref_compare_output(const char* golden, const char* output,
                                     const void* actual, size_t bytes,
                                     const char* options, int threads,

@@ -9,8 +9,7 @@
 #include "npuref/diagnosis/report.h"
 #include "npuref/golden/compare.h"
 #include "npuref/golden/compare_tensor.h"
-#include "npuref/serialization/stored_tensor.h"
-#include "npuref/testing/check_kernel.h"
+#include "npuref/golden/masked_compare.h"
 
 struct npuref_report {
   npuref::Report report;
@@ -118,6 +117,22 @@ npuref_status npuref_compare(const npuref_tensor* golden, const void* actual,
   return capi::Guarded({{"golden", golden}, {"report", report}}, [&] {
     return capi::Judge(compare, actual, bytes, options, threads, report);
   });
+}
+
+npuref_status npuref_compare_masked(const npuref_tensor* golden,
+                                    const npuref_tensor* mask,
+                                    const void* actual, size_t bytes,
+                                    const char* options, int threads,
+                                    npuref_report** report) {
+  const auto compare = [&](npuref::Bytes stored, const auto&... rest) {
+    const npuref::TensorRef& want = golden->shared.ref;
+    return npuref::CompareMasked(want, {want.layout, stored}, mask->shared.ref,
+                                 rest...);
+  };
+  return capi::Guarded(
+      {{"golden", golden}, {"mask", mask}, {"report", report}}, [&] {
+        return capi::Judge(compare, actual, bytes, options, threads, report);
+      });
 }
 
 npuref_status npuref_compare_output(const char* golden, const char* output,
