@@ -14,6 +14,7 @@
 #include "npuref/base/text.h"
 #include "npuref/cli/command.h"
 #include "npuref/cli/common_flags.h"
+#include "npuref/cli/model_commands.h"
 #include "npuref/cli/option_flags.h"
 #include "npuref/diagnosis/report.h"
 #include "npuref/diagnosis/report_files.h"
@@ -22,7 +23,9 @@
 #include "npuref/golden/device_files.h"
 #include "npuref/golden/dump_folders.h"
 #include "npuref/golden/manifest.h"
+#include "npuref/golden/masked_compare.h"
 #include "npuref/layout/storage.h"
+#include "npuref/model/compare_ranks.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/stored_tensor.h"
@@ -108,11 +111,21 @@ absl::StatusOr<Comparison> CompareTensors(Arguments& arguments,
   }
   NPUREF_ASSIGN_OR_RETURN(const SharedTensor want,
                           ReadTensor(golden, hints, storage));
+  NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw,
+                          got ? SharedBytes() : MapFile(actual));
+  Prefault(raw.bytes);
+  if (arguments.Has("--mask")) {
+    NPUREF_ASSIGN_OR_RETURN(const SharedTensor mask,
+                            ReadTensor(arguments.Text("--mask")));
+    return Within(
+        actual,
+        CompareMasked(want.ref,
+                      got ? got->ref : TensorRef{want.ref.layout, raw.bytes},
+                      mask.ref, options, arguments.pool));
+  }
   if (got)
     return Within(
         actual, CompareDescribed(want.ref, got->ref, options, arguments.pool));
-  NPUREF_ASSIGN_OR_RETURN(const SharedBytes raw, MapFile(actual));
-  Prefault(raw.bytes);
   return Within(actual, Compare(want.ref, raw.bytes, options, arguments.pool));
 }
 
@@ -121,7 +134,17 @@ absl::StatusOr<Report> CompareAny(Arguments& arguments) {
   NPUREF_RETURN_IF_ERROR(arguments.status());
   const std::string golden = arguments.Text("GOLDEN");
   const std::string actual = arguments.Text("ACTUAL");
+  if (IsPackedFolder(golden) && !IsGoldenFolder(golden)) {
+    if (arguments.HasAny(VerdictFlags() + HintFlags() + StorageFlags() +
+                         Flags{{"--output"}, {"--mask"}}))
+      return Invalid(
+          golden,
+          ": a packed model is compared exactly, and takes no flag but --json");
+    return ComparePacked(arguments);
+  }
   const bool several = HoldsSeveral(golden) && HoldsSeveral(actual);
+  if (arguments.Has("--mask") && (several || IsFolder(golden)))
+    return Invalid("--mask is for one tensor against another");
   const bool one_output = IsGoldenFolder(golden) && !IsFolder(actual);
   if (!IsFolder(golden) && IsFolder(actual))
     return Invalid(golden, ": is not a folder, as ", actual, " is");
@@ -181,14 +204,17 @@ std::vector<Command> CompareCommands() {
        "Judge a device's outputs, and say where and why they are wrong",
        "golden device --html report.html",
        Flags{{"GOLDEN", "",
-              "A tensor, a golden folder, a suite, or a folder of dumps or "
-              ".npy files",
+              "A tensor, a golden folder, a suite, a packed model, or a folder "
+              "of dumps or .npy files",
               Flag::kRequired},
              {"ACTUAL", "", "A tensor, or a folder of device outputs",
               Flag::kRequired},
              {"--output", "NAME",
               "Which of a golden folder's outputs one file is, such as "
-              "rank_3/y"}} +
+              "rank_3/y"},
+             {"--mask", "FILE",
+              "Booleans, broadcast to the shape; false elements are not "
+              "judged"}} +
            VerdictFlags() + HintFlags() + StorageFlags(),
        WithoutStaleReports<CompareAny>},
       {"check", "Compute an operator again from its dump, and judge its output",
