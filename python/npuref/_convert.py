@@ -95,7 +95,7 @@ class Plan:
     ) -> Array:
         """Returns the stored array: a new one, or a view of `out`."""
         src = array if type(array) is np.ndarray else as_array(array)
-        if src.dtype != self._src_dtype:
+        if src.dtype != self._src_dtype or self._src_packed:
             src = _arrays.as_type(src, self._src["dtype"])
         if src.shape != self._src_shape:
             src = _arrays.as_storage(src, self._src)
@@ -107,6 +107,20 @@ class Plan:
                 plan = strided
             else:
                 src = np.ascontiguousarray(src)
+        return self._run(plan, src, out, threads)
+
+    def _run_on_bytes(self, src: Array, out: ArrayLike | None, threads: int | None) -> Array:
+        """`src` is flat, and has the stored tensor as a device would."""
+        if src.nbytes != self._dense[1]:
+            raise ValueError(
+                f"the array has {src.nbytes} bytes, but {self._src['dtype']} "
+                f"{tuple(self._src['shape'])} in {self._src['format']} takes {self._dense[1]}"
+            )
+        return self._run(self._dense, src, out, threads)
+
+    def _run(
+        self, plan: tuple[Handle, int], src: Array, out: ArrayLike | None, threads: int | None
+    ) -> Array:
         result = np.empty(self._dst_shape, self._dst_dtype) if out is None else self._check(out)
         dst = np.empty(self._dst_bytes, np.uint8) if self._dst_packed else result
         status = _run(
@@ -142,7 +156,9 @@ class Plan:
         array = as_array(out)
         if not (array.flags.c_contiguous and array.flags.writeable and array.dtype.isnative):
             raise ValueError("out must be contiguous, writable and little-endian")
-        if array.dtype != self._dst_dtype:
+        if self._dst_packed and array.dtype == np.uint8:
+            array = array.view(self._dst_dtype)  # Whatever it holds now will be overwritten.
+        elif array.dtype != self._dst_dtype:
             array = _arrays.as_type(array, self._dst["dtype"])
         return array if array.shape == self._dst_shape else _arrays.as_storage(array, self._dst)
 
@@ -184,17 +200,27 @@ def convert(
     cast: DTypeLike = None,
     round: str | None = None,
     saturate: bool = False,
+    view: DTypeLike = None,
 ) -> Array:
     """Returns `array`, which is stored in format `src`, as stored in format `dst`.
 
     `shape` is logical, and needed if `src` is blocked. Its axes are in the order of `src` if
     that is plain, else of `dst`, else of `origin`. `dtype` says which type's bits an unsigned
     array holds. `cast` changes the type in the same pass, by `round` and `saturate`.
+    `view` reads the array's bytes as that type, and its last axis grows or shrinks to fit; with
+    `shape`, only the number of bytes matters.
     """
     source = array if type(array) is np.ndarray else as_array(array)
+    own_shape = source.shape
+    if view is not None:
+        if dtype is not None:
+            raise ValueError("dtype and view both say what the array holds: pass one")
+        dtype = _arrays.type_name(view)
+        if shape is None:
+            own_shape = _arrays.viewed_shape(source, dtype)
     plan = _cached_plan(
         source.dtype if dtype is None else dtype,
-        source.shape if shape is None else tuple(shape),
+        own_shape if shape is None else tuple(shape),
         shape is not None,
         src,
         dst,
@@ -209,6 +235,8 @@ def convert(
         round,
         saturate,
     )
+    if view is not None:
+        return plan._run_on_bytes(_arrays.as_bytes(source), out, threads)
     return plan.run(source, out=out, threads=threads)
 
 
@@ -221,10 +249,12 @@ def cast(
     dtype: DTypeLike = None,
     out: ArrayLike | None = None,
     threads: int | None = None,
+    view: DTypeLike = None,
 ) -> Array:
     """Rounds each element once: by rint, floor, ceil, round, trunc or odd.
 
-    With `saturate`, overflow gives the largest finite value, and NaN gives 0.
+    With `saturate`, overflow gives the largest finite value, and NaN gives 0. `dtype` and `view`
+    are as for `convert`.
     """
     return convert(
         array,
@@ -236,4 +266,5 @@ def cast(
         dtype=dtype,
         out=out,
         threads=threads,
+        view=view,
     )

@@ -3,13 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from npuref._arrays import DTypeLike, optional_type_name
 from npuref._jobs import FilePath, path_word, run
 from npuref._library import Handle, c_options, c_text, fail, lib
 from npuref._memory import Array
-from npuref._tensor import Operand, c_named, to_array, wrap
+from npuref._tensor import Operand, Stored, c_named, to_array, to_stored, wrap
+
+
+def read_tensor(
+    path: FilePath, dtype: DTypeLike, shape: Sequence[int] | None, mmap: bool, view: DTypeLike
+) -> Handle:
+    types = {"dtype": optional_type_name(dtype), "view": optional_type_name(view)}
+    options = c_options({**types, "shape": shape, "copy": not mmap})
+    return Handle(lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(path), options)
+
+
+@overload
+def load(
+    path: FilePath,
+    *,
+    dtype: DTypeLike = ...,
+    shape: Sequence[int] | None = ...,
+    mmap: bool = ...,
+    view: DTypeLike = ...,
+    stored: Literal[False] = ...,
+) -> Array: ...
+
+
+@overload
+def load(
+    path: FilePath,
+    *,
+    dtype: DTypeLike = ...,
+    shape: Sequence[int] | None = ...,
+    mmap: bool = ...,
+    view: DTypeLike = ...,
+    stored: Literal[True],
+) -> Stored: ...
 
 
 def load(
@@ -18,15 +50,18 @@ def load(
     dtype: DTypeLike = None,
     shape: Sequence[int] | None = None,
     mmap: bool = False,
-) -> Array:
+    view: DTypeLike = None,
+    stored: bool = False,
+) -> Array | Stored:
     """Reads "FILE" or "FILE:NAME" as a read-only array, as it is stored.
 
     A .bin file needs `dtype` and `shape`. With `mmap`, the file is mapped and not copied. It must
     then stay as it is while the array lives: if it shrinks, reading the array kills the process.
+    `view` reads the bytes as that type, as in `convert`. With `stored`, the result is a `Stored`,
+    which has the file's format and its options too.
     """
-    options = c_options({"dtype": optional_type_name(dtype), "shape": shape, "copy": not mmap})
-    tensor = Handle(lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(path), options)
-    return to_array(tensor, read_only=True)
+    tensor = read_tensor(path, dtype, shape, mmap, view)
+    return to_stored(tensor, read_only=True) if stored else to_array(tensor, read_only=True)
 
 
 def save(path: FilePath, arrays: Operand | Mapping[str, Operand]) -> None:

@@ -7,12 +7,15 @@ import dataclasses
 import inspect
 import json
 import os
+import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Union
 
 import numpy as np
 
+from npuref._arrays import ArrayLike, as_array, type_name
 from npuref._library import Handle, c_options, c_text, c_threads, lib
 from npuref._tensor import Operand, describe, device_bytes, wrap
 
@@ -86,14 +89,62 @@ def run(*words: FilePath, **flags: object) -> Report:
     return take_report(lib.npuref_command, texts, len(line))
 
 
-def golden(case: FilePath, folder: FilePath, **flags: object) -> Report:
-    """Writes the golden data of a case file. The flags are those of `npuref golden`."""
-    return run("golden", path_word(case), path_word(folder), **flags)
+def _case_value(value: Any) -> object:
+    """A value that JSON lacks, as a case file would have it."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (type, np.dtype)) or type(value).__name__ == "dtype":
+        return type_name(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{value!r} is no value for a case")
+
+
+def _case_text(case: Mapping[str, Any]) -> str:
+    # JSON has no NaN or infinity, so a case has them as texts.
+    text = json.dumps(case, default=_case_value)
+    return json.dumps(json.loads(text, parse_constant=str.lower))
+
+
+def golden(case: FilePath | Mapping[str, Any], folder: FilePath, **flags: object) -> Report:
+    """Writes the golden data of a case file. The flags are those of `npuref golden`.
+
+    `case` may be what such a file would hold. Its files are then relative to the working folder.
+    """
+    if not isinstance(case, Mapping):
+        return run("golden", path_word(case), path_word(folder), **flags)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "<dict>")
+        path.write_text(_case_text(case))
+        return golden(path, folder, **{"base": ".", **flags})
 
 
 def plan_matmul(a_shape: Sequence[int], b_shape: Sequence[int], **flags: object) -> dict[str, Any]:
     """What `npuref plan matmul --json` gives: a strategy's plan, or all with their costs."""
     return run("plan", "matmul", a_shape=a_shape, b_shape=b_shape, **flags).json
+
+
+def _compare_files(
+    golden: FilePath, actual: FilePath, mask: ArrayLike | FilePath | None, **flags: object
+) -> Report:
+    if mask is None or isinstance(mask, (str, os.PathLike)):
+        report = run("compare", path_word(golden), path_word(actual), mask=mask, **flags)
+        warn(report.json["warnings"])
+        return report
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "mask.npy")
+        np.save(path, as_array(mask))
+        return _compare_files(golden, actual, path, **flags)
+
+
+def _mask_tensor(mask: ArrayLike | FilePath) -> Handle:
+    if isinstance(mask, (str, os.PathLike)):
+        return Handle(
+            lib.npuref_tensor_read, lib.npuref_tensor_destroy, c_text(mask), b'{"copy": true}'
+        )
+    return wrap(mask)
 
 
 def compare(
@@ -102,27 +153,32 @@ def compare(
     *,
     output: str | None = None,
     threads: int | None = None,
+    mask: ArrayLike | FilePath | None = None,
     **options: object,
 ) -> Report:
     """Judges a device's output as `npuref compare` does, by options such as `rule="ulp:2"`.
 
     `actual` is a path if `golden` is one. Or it is the stored array or its bytes, and `golden`
     is an array, or a golden folder with the output that is named, such as "rank_3/y".
+
+    `mask` is booleans, broadcast to the logical shape. Where it is false, nothing is judged.
     """
     if isinstance(actual, (str, os.PathLike)):
         if not isinstance(golden, (str, os.PathLike)):
             raise TypeError("a path needs a path as its golden; npuref.load reads one as an array")
-        paths = path_word(golden), path_word(actual)
-        report = run("compare", *paths, output=output, threads=threads, **options)
-        warn(report.json["warnings"])
-        return report
+        return _compare_files(golden, actual, mask, output=output, threads=threads, **options)
     if isinstance(golden, (str, os.PathLike)):
+        if mask is not None:
+            raise ValueError("a mask is for one tensor against another, not for a golden folder")
         data = device_bytes(actual)
         job: tuple[Any, ...] = (lib.npuref_compare_output, c_text(golden), c_text(output or ""))
     elif output is None:
         tensor = wrap(golden)
         data = device_bytes(actual, describe(tensor))
         job = (lib.npuref_compare, tensor.address)
+        if mask is not None:
+            judged = _mask_tensor(mask)
+            job = (lib.npuref_compare_masked, tensor.address, judged.address)
     else:
         raise TypeError("only a golden folder has outputs to choose from")
     return take_report(*job, data.ctypes.data, data.nbytes, c_options(options), c_threads(threads))

@@ -35,6 +35,7 @@ _SIGNATURES = {
     "operators": "s",
     "run": "ispnsipn",
     "compare": "ippnsip",
+    "compare_masked": "ipppnsip",
     "compare_output": "isspnsip",
     "compare_computed": "ispnpsip",
     "command": "ipnp",

@@ -40,6 +40,25 @@ class Stored:
         self._origin = origin
         self._options = options
 
+    @property
+    def array(self) -> Array:
+        """The elements as they are stored."""
+        return self._array
+
+    @property
+    def format(self) -> str:
+        return self._format
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The logical shape."""
+        return tuple(self._array.shape if self._shape is None else self._shape)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """`dtype`, `origin` and the format's options, as `convert` takes them."""
+        return {"dtype": self._dtype, "origin": self._origin, **self._options}
+
 
 Operand = Union[ArrayLike, Stored]
 
@@ -68,11 +87,11 @@ def describe(tensor: Handle) -> dict[str, Any]:
 def wrap(operand: Operand) -> Handle:
     """A tensor that borrows the operand's memory, if that is dense."""
     stored = operand if isinstance(operand, Stored) else Stored(operand)
-    shape = stored._array.shape if stored._shape is None else stored._shape
+    shape = stored.shape
     options: dict[str, Any] = dict(stored._options)
     if options.get("groups") == 1:
         del options["groups"]
-    layout = _layout(stored._dtype, tuple(shape), stored._format, origin=stored._origin, **options)
+    layout = _layout(stored._dtype, shape, stored._format, origin=stored._origin, **options)
     if stored._shape is None:
         _arrays.require_plain(layout)
     data = dense_bytes(stored._array, layout)
@@ -107,6 +126,18 @@ def to_array(tensor: Handle, *, read_only: bool = False) -> Array:
         packed = view(tensor, address, np.dtype(np.uint8), (layout["bytes"],))
         return _arrays.unpack_nibbles(packed, np.empty(shape, dtype))
     return view(tensor, address, dtype, shape, read_only=read_only)
+
+
+def to_stored(tensor: Handle, *, read_only: bool = False) -> Stored:
+    layout = describe(tensor)
+    return Stored(
+        to_array(tensor, read_only=read_only),
+        layout["format"],
+        layout["shape"],
+        dtype=layout["dtype"],
+        origin=layout["origin_format"],
+        **_arrays.format_options(layout),
+    )
 
 
 class _Named(ctypes.Structure):
