@@ -28,6 +28,8 @@ JOBS = {
     "pack": ("pack a.npz out --strategy two.json", "pack b.npz out --strategy four.json"),
     "pack of another kind": ("pack a.npz out", "pack b.npz out --kind safetensors"),
     "reshard in place": ("pack a.npz out --strategy four.json", RESHARD),
+    "recipe over a strategy": ("pack a.npz out", "pack b.npz out --tp 2 --recipe drop.json"),
+    "strategy over a recipe": ("pack a.npz out --tp 4 --recipe drop.json", RESHARD),
     "unpack": ("convert b.npz out.npr", "unpack a.npz out.npr"),
     "convert in place": ("convert a.npz out.npr", "convert out.npr out.npr --cast float32"),
     "matmul": ("convert a.npz:w out.npy", "matmul a.npz:w b.npz:w out.npy"),
@@ -72,6 +74,7 @@ def sources(tmp_path, monkeypatch):
     inputs = [{"name": name, "dtype": "float16", "shape": [4, 4]} for name in "ab"]
     case = {"op": "MatMul", "inputs": inputs, "outputs": [{"name": "y"}]}
     files = {
+        "drop": {"rules": [{"from": "w", "drop": True}]},
         "old": case | {"outputs": [{"name": "z"}]},
         "new": case | {"seed": 1, "strategy": [[2, 1], [1, 1]]},
         "old_suite": [case, case | {"seed": 1}],
