@@ -149,7 +149,7 @@ def require_plain(layout: dict[str, Any]) -> None:
 def as_bytes(array: Array) -> Array:
     """The array's bytes as a device holds them, in a flat array."""
     name = str(array.dtype.name)
-    if name in ("int4", "uint4", "float4_e2m1fn"):
+    if name in (*NIBBLE_TYPES, "float4_e2m1fn"):
         return pack_nibbles(array)
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
     return native.reshape(-1).view(np.uint8)
