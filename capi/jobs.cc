@@ -10,6 +10,8 @@
 #include "npuref/golden/compare.h"
 #include "npuref/golden/compare_tensor.h"
 #include "npuref/golden/masked_compare.h"
+#include "npuref/serialization/stored_tensor.h"
+#include "npuref/testing/check_kernel.h"
 
 struct npuref_report {
   npuref::Report report;
