@@ -2,6 +2,8 @@
 
 #include "npuref/cli/model_commands.h"
 
+#include <algorithm>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -77,7 +79,7 @@ Flags PackFlags() {
 
 Report Done(Arguments& arguments, std::string_view verb,
             const ModelReport& report, const Json& more = Json::object()) {
-  arguments.warnings = report.warnings;
+  std::ranges::copy(report.warnings, std::back_inserter(arguments.warnings));
   Json json = {{"tensors", report.tensors},
                {"ranks", report.ranks},
                {"bytes", report.bytes}};
@@ -103,6 +105,24 @@ ModelOptions ReadModelOptions(const Arguments& arguments, ProgressLine& line) {
           line.Callback()};
 }
 
+// A pack has one rounding mode, so hifloat8 gets its own default only if no
+// other type is cast to.
+CastOptions ReadPackCast(Arguments& arguments) {
+  const auto is_hifloat8 = [](const std::string& cast) {
+    const auto type = ParseDataType(cast.substr(cast.rfind('=') + 1));
+    return type.ok() && *type == DataType::kHiFloat8;
+  };
+  const std::vector<std::string> casts = arguments.All("--cast");
+  if (arguments.Has("--round") || std::ranges::none_of(casts, is_hifloat8))
+    return ReadCastOptions(arguments);
+  if (std::ranges::all_of(casts, is_hifloat8))
+    return ReadCastOptions(arguments, DataType::kHiFloat8);
+  arguments.warnings.emplace_back(
+      "all casts round by rint, where the vendor rounds to hifloat8 with ties "
+      "away from zero: name the mode with --round");
+  return ReadCastOptions(arguments);
+}
+
 absl::StatusOr<Report> Pack(Arguments& arguments) {
   ProgressLine line("packing");
   PackOptions options = {ReadModelOptions(arguments, line),
@@ -112,7 +132,7 @@ absl::StatusOr<Report> Pack(Arguments& arguments) {
                          arguments.All("--table"),
                          arguments.All("--format"),
                          arguments.All("--cast"),
-                         ReadCastOptions(arguments),
+                         ReadPackCast(arguments),
                          arguments.Text("--kind")};
   options.tp = arguments.Get("--tp", ParseInteger);
   options.recipe = arguments.Text("--recipe");

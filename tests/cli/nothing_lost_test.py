@@ -118,6 +118,14 @@ def test_ranks_of_separate_processes_are_those_of_a_whole_pack_and_no_mix_is_rea
     assert subprocess.run(["diff", "-r", "whole", "packed"], check=False).returncode == 0
 
 
+def test_a_pack_rounds_to_hifloat8_as_a_conversion_does():
+    np.savez("ties.npz", w=np.array([1.0625, 18], "float32"))
+    run("convert ties.npz converted.npr --cast hifloat8")
+    run("pack ties.npz ties --cast hifloat8")
+    run("compare converted.npr:w ties/rank_0/model.npr:w")
+    assert "--round" in run("pack a.npz mixed --cast w=hifloat8 --cast other=float32")
+
+
 def test_a_rank_may_lie_on_another_disk():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
         for rank in ("rank_1", "rank_3"):
