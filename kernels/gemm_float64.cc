@@ -2,8 +2,6 @@
 
 #include "npuref/kernels/gemm_float64.h"
 
-#include <cmath>
-
 #include "npuref/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -52,7 +50,7 @@ void PrepareA(const Arithmetic& /*arithmetic*/, const GemmBlock& block) {
       to[k] = from[k];
       total += to[k] * to[k];
     }
-    a.lengths[row] = std::sqrt(total);
+    a.lengths[row] = hn::GetLane(hn::Sqrt(hn::Set(D(), total)));
   }
 }
 

@@ -120,7 +120,9 @@ TEST_P(ResidualOnTargetTest, FindsOneLostKInTheNoiseOfALongFloat8Sum) {
   EXPECT_EQ(result.pattern,
             "the whole output, whose errors hold -1.00 times the products of "
             "k = 5000");
-  EXPECT_FALSE(result.cause);
+  ASSERT_TRUE(result.cause);
+  EXPECT_EQ(result.cause->name, "k-blocks");
+  EXPECT_THAT(result.cause->explanation, HasSubstr("5000"));
 }
 
 TEST(ResidualTest, FailsEachFaultAtEachSize) {
