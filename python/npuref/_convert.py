@@ -11,7 +11,7 @@ import numpy as np
 
 from npuref import _arrays
 from npuref._arrays import NIBBLE_TYPES, ArrayLike, DTypeLike, as_array
-from npuref._library import Handle, c_options, c_shape, c_text, c_threads, fail, lib
+from npuref._library import NEAREST, Handle, c_options, c_shape, c_text, c_threads, fail, lib
 from npuref._memory import Array, address_of
 
 _run = lib.npuref_plan_run
@@ -45,7 +45,7 @@ class Plan:
         input_size: int | None = None,
         hidden_size: int | None = None,
         cast: DTypeLike = None,
-        round: str | None = None,
+        round: str | None = NEAREST,
         saturate: bool = False,
     ) -> None:
         name = c_text(_arrays.type_name(dtype))
@@ -198,7 +198,7 @@ def convert(
     hidden_size: int | None = None,
     dtype: DTypeLike = None,
     cast: DTypeLike = None,
-    round: str | None = None,
+    round: str | None = NEAREST,
     saturate: bool = False,
     view: DTypeLike = None,
 ) -> Array:
@@ -232,7 +232,7 @@ def convert(
         input_size,
         hidden_size,
         cast,
-        round,
+        None if round is NEAREST else round,
         saturate,
     )
     if view is not None:
@@ -244,7 +244,7 @@ def cast(
     array: ArrayLike,
     to: DTypeLike,
     *,
-    round: str | None = None,
+    round: str | None = NEAREST,
     saturate: bool = False,
     dtype: DTypeLike = None,
     out: ArrayLike | None = None,

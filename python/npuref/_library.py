@@ -191,7 +191,19 @@ def _plain(value: Any) -> object:
     return value.tolist()
 
 
+class _Default(str):
+    """A default that can be told from the same text, given by a caller."""
+
+    __slots__ = ()
+
+
+# The rounding where none is named: rint, but to hifloat8 with ties away from zero.
+NEAREST = _Default("rint")
+
+
 def c_options(options: Mapping[str, object]) -> bytes:
-    """As JSON, without those that are None."""
-    given = {key: value for key, value in options.items() if value is not None}
+    """As JSON, without those that are None or left to the library."""
+    given = {
+        key: value for key, value in options.items() if value is not None and value is not NEAREST
+    }
     return json.dumps(given, default=_plain).encode()

@@ -10,7 +10,7 @@ from typing import Any
 
 from npuref._arrays import DTypeLike, as_array, optional_type_name
 from npuref._jobs import Report, take_report, warn
-from npuref._library import Handle, c_options, c_text, c_threads, fail, lib
+from npuref._library import NEAREST, Handle, c_options, c_text, c_threads, fail, lib
 from npuref._memory import Array
 from npuref._tensor import Operand, Stored, c_named, to_array, wrap
 
@@ -130,7 +130,7 @@ def matmul(
     group_size: int | None = None,
     relu: bool = False,
     out_dtype: DTypeLike = None,
-    round: str | None = None,
+    round: str | None = NEAREST,
     saturate: bool = False,
     out_format: str = "ND",
     strategy: str | Sequence[Sequence[int]] | None = None,
@@ -189,7 +189,7 @@ def conv2d(
     unit: str | None = None,
     precision: str | None = None,
     out_dtype: DTypeLike = None,
-    round: str | None = None,
+    round: str | None = NEAREST,
     saturate: bool = False,
     out_format: str | None = None,
     threads: int | None = None,

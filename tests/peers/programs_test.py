@@ -69,9 +69,9 @@ def test_the_schema_has_just_the_keys_that_the_binary_takes(tmp_path):
         case = {"op": op, "inputs": [x], "outputs": [{"name": "y"}]}
         taken |= keys(wrong | case | needs.get(op, {}))
     assert taken == set(SCHEMA["$defs"]["case"]["properties"])
-    assert keys({"op": "Cast", "inputs": [x | wrong]}) == set(
-        SCHEMA["$defs"]["tensor"]["properties"]
-    )
+    of_inputs = keys({"op": "Cast", "inputs": [x | wrong]})
+    of_outputs = keys({"op": "Cast", "inputs": [x], "outputs": [{"name": "y"} | wrong]})
+    assert of_inputs | of_outputs == set(SCHEMA["$defs"]["tensor"]["properties"])
 
 
 @pytest.mark.parametrize("language", ["c", "c++"])
