@@ -11,26 +11,17 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jobs import best
 from numpy.typing import NDArray
 
 import npuref
 from npuref.testing import check_kernel
 
 Array = NDArray[Any]
-
-
-def best_time(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def faulty_outputs(a: Array, b: Array) -> dict[str, Array]:
@@ -54,7 +45,7 @@ def time_diagnoses(size: int, folder: Path) -> None:
     inputs = [{"name": name, "dtype": "float16", "shape": [size, size]} for name in "ab"]
     case = {"op": "MatMul", "inputs": inputs, "outputs": [{"name": "y", "dtype": "float16"}]}
     (folder / "case.json").write_text(json.dumps(case))
-    golden = best_time(lambda: npuref.golden(folder / "case.json", folder / "golden"))
+    (golden,) = best(lambda: npuref.golden(folder / "case.json", folder / "golden"), rounds=3)
     a, b = (
         np.fromfile(folder / f"golden/input/{name}.bin", np.float16)
         .reshape(size, size)
@@ -68,8 +59,9 @@ def time_diagnoses(size: int, folder: Path) -> None:
         def compare(output: Array = output) -> npuref.Report:
             return npuref.compare(folder / "golden", output)
 
+        (seconds,) = best(compare, rounds=3)
         print(
-            f"  {fault:<26}{best_time(compare) / golden:5.1f} x  {compare().json['cause'] or ''}",
+            f"  {fault:<26}{seconds / golden:5.1f} x  {compare().json['cause'] or ''}",
             flush=True,
         )
 

@@ -73,7 +73,9 @@ HWY_INLINE void SumFrom(const DepthwiseLine& line, int64_t pixel) {
 void SumLine(const DepthwiseLine& line) {
   // Stores cannot change a copy, so its fields stay in registers.
   const DepthwiseLine own = line;
-  SumFrom<7>(own, 0);
+  // It divides the usual sides of images: 7, 14, 28, 56 and 112.
+  constexpr int kPixelsAtOnce = 7;
+  SumFrom<kPixelsAtOnce>(own, 0);
 }
 
 }  // namespace

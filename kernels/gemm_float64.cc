@@ -122,8 +122,10 @@ HWY_EXPORT(PrepareB);
 HWY_EXPORT(Multiply);
 
 GemmKernel Float64Kernel() {
-  return {HWY_DYNAMIC_POINTER(PrepareA), HWY_DYNAMIC_POINTER(PrepareB),
-          HWY_DYNAMIC_POINTER(Multiply), 8};
+  return {.prepare_a = HWY_DYNAMIC_POINTER(PrepareA),
+          .prepare_b = HWY_DYNAMIC_POINTER(PrepareB),
+          .multiply = HWY_DYNAMIC_POINTER(Multiply),
+          .prepared_width = sizeof(double)};
 }
 
 }  // namespace npuref

@@ -22,9 +22,13 @@ int64_t EvenPart(int64_t extent, int64_t most, int64_t step) {
 // Whether the exact unit should first try plain float64. That serves if a sum
 // is only needed to float32's precision, and pays if the products are long.
 bool TriesFloat64(const Contraction& contraction) {
+  // Only two float32 factors have more. With fewer, the exact unit's own kernel
+  // sums long runs without error, and is quick.
+  constexpr int kShortFractionBits = 30;
   const Arithmetic& arithmetic = contraction.arithmetic;
   return IsFloat(contraction.out_type) && Bits(contraction.out_type) <= 32 &&
-         arithmetic.a.fraction_bits + arithmetic.b.fraction_bits > 30;
+         arithmetic.a.fraction_bits + arithmetic.b.fraction_bits >
+             kShortFractionBits;
 }
 
 // Whether all numbers within `error` of `sum` round alike to float32 and to any
@@ -32,10 +36,10 @@ bool TriesFloat64(const Contraction& contraction) {
 // float32's last.
 bool RoundsAlike(double sum, double error) {
   constexpr int kLaterBits = 52 - 24;
-  return (std::bit_cast<uint64_t>(sum - error) ^
-          std::bit_cast<uint64_t>(sum + error)) >>
-             kLaterBits ==
-         0;
+  const auto leading_bits = [](double value) {
+    return std::bit_cast<uint64_t>(value) >> kLaterBits;
+  };
+  return leading_bits(sum - error) == leading_bits(sum + error);
 }
 
 }  // namespace
@@ -178,6 +182,7 @@ bool TileSummer::SettleFloat64Sums(const Rect& tile, int64_t depth) {
       unsettled += is_settled ? 0 : 1;
     }
   }
+  // Summing one again costs about as much as so many sums by that kernel.
   constexpr int64_t kRedoCost = 32;
   return unsettled * kRedoCost <= tile.rows * tile.columns;
 }
