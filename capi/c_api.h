@@ -34,7 +34,7 @@ typedef enum npuref_status {
 } npuref_status;
 
 int npuref_abi_version(void);
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 const char* npuref_version(void);
 /* The cause of this thread's last failure. It lasts until the next one. */
 const char* npuref_last_error(void);
