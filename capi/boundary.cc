@@ -118,8 +118,7 @@ absl::StatusOr<std::map<std::string, TensorRef>> ByName(
 
 npuref_tensor* NewTensor(SharedTensor shared) {
   LeaveIfStopped();
-  std::string description = JsonText(ToJson(shared.ref.layout));
-  return new npuref_tensor{std::move(shared), std::move(description)};
+  return new npuref_tensor{.shared = std::move(shared)};
 }
 
 }  // namespace npuref::capi

@@ -6,6 +6,7 @@
 
 #include <initializer_list>
 #include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,7 +21,9 @@
 
 struct npuref_tensor {
   npuref::SharedTensor shared;
-  std::string description;
+  // Written when it is first asked for, which most results never are.
+  mutable std::once_flag described;
+  mutable std::string description;
 };
 
 namespace npuref::capi {

@@ -42,7 +42,8 @@ const char* npuref_last_error(void);
  * quota. */
 int npuref_last_error_is_memory(void);
 
-/* The warnings of this thread's last npuref_run, one a line; usually empty. */
+/* The warnings of this thread's last npuref_run or npuref_call_run, one a
+ * line; usually empty. */
 const char* npuref_last_warnings(void);
 
 /* From now on, a long call on this thread calls `check` there, about ten times
@@ -107,6 +108,21 @@ const char* npuref_operators(void);
 npuref_status npuref_run(const char* op, const npuref_named_tensor* inputs,
                          size_t count, const char* options, int threads,
                          npuref_tensor** results, size_t room);
+/* The arguments of a npuref_run, checked once, to be run on many sets of data.
+ * It keeps the inputs' types, shapes and formats, and not their data. */
+typedef struct npuref_call npuref_call;
+
+npuref_status npuref_call_create(const char* op,
+                                 const npuref_named_tensor* inputs,
+                                 size_t count, const char* options,
+                                 npuref_call** call);
+/* As npuref_run. `data` has a pointer for each of the call's inputs, in the
+ * order in which they were given, to as many bytes as that tensor had. */
+npuref_status npuref_call_run(const npuref_call* call, const void* const* data,
+                              int threads, npuref_tensor** results,
+                              size_t room);
+void npuref_call_destroy(npuref_call* call);
+
 /* The inputs are "a" and "b", and any of "bias", "scale", "offset",
  * "token_scale", "a_scale", "b_scale" and "b_offset". */
 npuref_status npuref_matmul(const npuref_named_tensor* inputs, size_t count,

@@ -2,6 +2,9 @@
 // one.
 
 #include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,7 +15,15 @@
 #include "npuref/capi/boundary.h"
 #include "npuref/catalog/call.h"
 #include "npuref/catalog/catalog.h"
+#include "npuref/catalog/named_call.h"
 #include "npuref/golden/compare_tensor.h"
+
+struct npuref_call {
+  // Its inputs have layouts, and no data.
+  npuref::NamedCall bound;
+  // The port of each input, in the order in which the caller gave them.
+  std::vector<size_t> ports;
+};
 
 namespace npuref::capi {
 namespace {
@@ -21,6 +32,21 @@ thread_local std::string last_warnings;
 
 const char* TextOrEmpty(const char* text) {
   return text == nullptr ? "" : text;
+}
+
+absl::Status GiveResults(std::string_view op, std::vector<Tensor> outputs,
+                         const Warnings& warnings,
+                         std::span<npuref_tensor*> results) {
+  last_warnings = absl::StrJoin(warnings, "\n");
+  if (outputs.size() > results.size())
+    return Invalid(op, " gives ", outputs.size(),
+                   " results, but there is room for ", results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = i < outputs.size()
+                     ? NewTensor(SharedTensor::Of(std::move(outputs[i])))
+                     : nullptr;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Run(const char* op, const npuref_named_tensor* inputs,
@@ -33,16 +59,42 @@ absl::Status Run(const char* op, const npuref_named_tensor* inputs,
   NPUREF_ASSIGN_OR_RETURN(
       std::vector<Tensor> outputs,
       CallOperator(op, named, TextOrEmpty(options), &pool, &warnings));
-  last_warnings = absl::StrJoin(warnings, "\n");
-  if (outputs.size() > room)
-    return Invalid(op, " gives ", outputs.size(),
-                   " results, but there is room for ", room);
-  for (size_t i = 0; i < room; ++i) {
-    results[i] = i < outputs.size()
-                     ? NewTensor(SharedTensor::Of(std::move(outputs[i])))
-                     : nullptr;
+  return GiveResults(op, std::move(outputs), warnings, {results, room});
+}
+
+absl::Status CreateCall(const char* op,
+                        std::span<const npuref_named_tensor> inputs,
+                        const char* options, npuref_call** out) {
+  NPUREF_ASSIGN_OR_RETURN(const auto named,
+                          ByName(inputs.data(), inputs.size()));
+  auto call = std::make_unique<npuref_call>();
+  NPUREF_ASSIGN_OR_RETURN(call->bound,
+                          NamedCall::Parse(op, named, TextOrEmpty(options)));
+  for (const npuref_named_tensor& input : inputs) {
+    NPUREF_ASSIGN_OR_RETURN(const size_t port,
+                            call->bound.entry->FindInput(input.name));
+    call->ports.push_back(port);
+    call->bound.inputs[port]->bytes = {};
   }
+  *out = call.release();
   return absl::OkStatus();
+}
+
+absl::Status RunCall(const npuref_call& call, const void* const* data,
+                     int threads, std::span<npuref_tensor*> results) {
+  NPUREF_RETURN_IF_ERROR(CheckThreads(threads));
+  std::vector<std::optional<TensorRef>> inputs = call.bound.inputs;
+  for (size_t i = 0; i < call.ports.size(); ++i) {
+    TensorRef& input = *inputs[call.ports[i]];
+    NPUREF_ASSIGN_OR_RETURN(input.bytes,
+                            BytesAt(data[i], input.layout.byte_size()));
+  }
+  ThreadPool pool(threads);
+  Warnings warnings;
+  NPUREF_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                          call.bound.RunOn(inputs, &pool, warnings));
+  return GiveResults(call.bound.entry->name, std::move(outputs), warnings,
+                     results);
 }
 
 absl::Status JudgeResult(const char* op, const npuref_named_tensor* inputs,
@@ -83,6 +135,25 @@ npuref_status npuref_run(const char* op, const npuref_named_tensor* inputs,
         return capi::Run(op, inputs, count, options, threads, results, room);
       });
 }
+
+npuref_status npuref_call_create(const char* op,
+                                 const npuref_named_tensor* inputs,
+                                 size_t count, const char* options,
+                                 npuref_call** call) {
+  return capi::Guarded({{"op", op}, {"inputs", inputs}, {"call", call}}, [&] {
+    return capi::CreateCall(op, {inputs, count}, options, call);
+  });
+}
+
+npuref_status npuref_call_run(const npuref_call* call, const void* const* data,
+                              int threads, npuref_tensor** results,
+                              size_t room) {
+  return capi::Guarded(
+      {{"call", call}, {"data", data}, {"results", results}},
+      [&] { return capi::RunCall(*call, data, threads, {results, room}); });
+}
+
+void npuref_call_destroy(npuref_call* call) { delete call; }
 
 const char* npuref_last_warnings(void) { return capi::last_warnings.c_str(); }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "npuref/base/buffer.h"
@@ -7,6 +8,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/capi/boundary.h"
+#include "npuref/serialization/json/json.h"
 #include "npuref/serialization/tensor_writer.h"
 #include "npuref/serialization/viewed_tensor.h"
 
@@ -131,7 +133,14 @@ size_t npuref_tensor_bytes(const npuref_tensor* tensor) {
 }
 
 const char* npuref_tensor_describe(const npuref_tensor* tensor) {
-  return tensor == nullptr ? nullptr : tensor->description.c_str();
+  if (tensor == nullptr) return nullptr;
+  const npuref_status status = capi::Guarded({}, [&] {
+    std::call_once(tensor->described, [&] {
+      tensor->description = npuref::JsonText(ToJson(tensor->shared.ref.layout));
+    });
+    return absl::OkStatus();
+  });
+  return status == NPUREF_OK ? tensor->description.c_str() : nullptr;
 }
 
 void npuref_tensor_destroy(npuref_tensor* tensor) { delete tensor; }

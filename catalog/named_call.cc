@@ -37,6 +37,7 @@ absl::StatusOr<NamedCall> NamedCall::Bind(
     const Operator& op, const std::map<std::string, TensorRef>& named,
     const JsonField& options, std::vector<OutputWish> outputs) {
   NamedCall bound = {
+      .entry = &op,
       .inputs = std::vector<std::optional<TensorRef>>(op.inputs.size())};
   Call call = {.options = options, .outputs = std::move(outputs)};
   call.inputs.resize(op.inputs.size());
@@ -67,16 +68,29 @@ absl::StatusOr<const Operator*> OperatorNamed(std::string_view name) {
   return FindOperator(name, [](const Operator&) { return true; });
 }
 
+absl::StatusOr<NamedCall> NamedCall::Parse(
+    std::string_view op, const std::map<std::string, TensorRef>& named,
+    std::string_view options) {
+  constexpr std::string_view kOutputKeys[] = {"out_dtype", "out_format"};
+  NPUREF_ASSIGN_OR_RETURN(const Operator* found, OperatorNamed(op));
+  NPUREF_ASSIGN_OR_RETURN(const JsonField json,
+                          ParseOptionsOf(*found, options, kOutputKeys));
+  return Bind(*found, named, json, ReadWishes(json));
+}
+
+absl::StatusOr<std::vector<Tensor>> NamedCall::RunOn(Inputs data,
+                                                     ThreadPool* pool,
+                                                     Warnings& found) const {
+  found = problem->warnings();
+  NPUREF_RETURN_IF_ERROR(CheckInputValues(*entry, *problem, data, found));
+  return problem->Run(data, pool);
+}
+
 absl::StatusOr<std::vector<Tensor>> CallOperator(
     std::string_view op, const std::map<std::string, TensorRef>& inputs,
     std::string_view options, ThreadPool* pool, Warnings* warnings) {
-  constexpr std::string_view kOutputKeys[] = {"out_dtype", "out_format"};
-  NPUREF_ASSIGN_OR_RETURN(const Operator* entry, OperatorNamed(op));
-  NPUREF_ASSIGN_OR_RETURN(const JsonField json,
-                          ParseOptionsOf(*entry, options, kOutputKeys));
-  NPUREF_ASSIGN_OR_RETURN(
-      const NamedCall call,
-      NamedCall::Bind(*entry, inputs, json, ReadWishes(json)));
+  NPUREF_ASSIGN_OR_RETURN(const NamedCall call,
+                          NamedCall::Parse(op, inputs, options));
   if (warnings != nullptr) *warnings = call.warnings;
   return call.problem->Run(call.inputs, pool);
 }

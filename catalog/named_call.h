@@ -26,6 +26,17 @@ struct NamedCall {
       const Operator& op, const std::map<std::string, TensorRef>& named,
       const JsonField& options, std::vector<OutputWish> outputs);
 
+  // By an operator's name, with options and outputs as for CallOperator.
+  static absl::StatusOr<NamedCall> Parse(
+      std::string_view op, const std::map<std::string, TensorRef>& named,
+      std::string_view options);
+
+  // Runs the problem on other data in the same layouts, by port. `found` gets
+  // the warnings for that data.
+  absl::StatusOr<std::vector<Tensor>> RunOn(Inputs data, ThreadPool* pool,
+                                            Warnings& found) const;
+
+  const Operator* entry = nullptr;
   // By port.
   std::vector<std::optional<TensorRef>> inputs;
   std::unique_ptr<Problem> problem;

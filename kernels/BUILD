@@ -22,6 +22,8 @@ SIMD_SOURCES = [
 HOST_SIMD_SOURCES = [
     "depthwise.cc",
     "gemm_float64.cc",
+    "gemm_whole_numbers.cc",
+    "pack.cc",
     "quantize.cc",
 ]
 

@@ -37,6 +37,9 @@ template <int kRows = kGemmRows, typename Visit>
 HWY_INLINE void ForEachTile(const GemmBlock& block, const Visit& visit,
                             int64_t row = 0) {
   for (; row + kRows <= block.m; row += kRows) {
+    // One or two rows alone have too few sums to hide an addition's latency.
+    const int64_t left = block.m - row;
+    if (kRows > 4 && (left == kGemmRows + 1 || left == kGemmRows + 2)) break;
     for (int64_t column = 0; column < block.n; column += kPanel) {
       visit(std::integral_constant<int, kRows>(), row, column);
     }

@@ -192,6 +192,7 @@ class Strip {
   Strip(const Arithmetic& arithmetic, const GemmBlock& block, int rows,
         int64_t row, int64_t column, int64_t offset)
       : unit_(arithmetic.unit),
+        truncates_(unit_.result == 23 && unit_.rounding == Rounding::kTrunc),
         rows_(rows),
         depth_(block.k),
         a_pitch_(block.a_pitch),
@@ -241,7 +242,11 @@ class Strip {
     for (int64_t i = 0;; i += run) {
       const int64_t end = std::min(i + run, step.count);
       WithRows([&](auto rows) HWY_ATTR { SumProducts<rows>(step, i, end); });
-      if (end == step.count) return Round(i != 0);
+      if (end == step.count) {
+        const bool carries = i != 0;
+        if (carries || !truncates_ || !TruncateSmallSums()) Round(carries);
+        return;
+      }
       Carry(i == 0);
     }
   }
@@ -300,20 +305,24 @@ class Strip {
       b += kPanel;
     } while (++a != a_exponents_);
     const VI top = Field(unit_.align + 2 * 127);
-    // A subnormal float16 has the exponent of the smallest normal one.
-    const VU least = hn::Set(
-        U(), unit_.sums_float16
-                 ? static_cast<uint32_t>(kFloat16MinExponent + 127) << 24
-                 : 0);
+    if (unit_.sums_float16) {
+      // A subnormal float16 has the exponent of the smallest normal one.
+      const VU least =
+          hn::Set(U(), static_cast<uint32_t>(kFloat16MinExponent + 127) << 24);
+      ForEach<kRows>([&](int i, int j) {
+        const auto is_zero =
+            hn::RebindMask(U(), hn::Eq(sums_[i][j], hn::Zero(F())));
+        largest[i][j] =
+            hn::Max(largest[i][j],
+                    hn::BitCast(E(), hn::IfThenZeroElse(is_zero, least)));
+      });
+    }
     ForEach<kRows>([&](int i, int j) {
       // The largest byte moves to the top of its word.
       VU word = hn::BitCast(U(), largest[i][j]);
       word = MaxBytes(word, hn::ShiftLeft<16>(word));
       word = MaxBytes(word, hn::ShiftLeft<8>(word));
-      const VU sum = hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j]));
-      word = MaxBytes(
-          MaxBytes(sum, hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(U())), least)),
-          word);
+      word = MaxBytes(word, hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j])));
       const VI field =
           hn::And(hn::BitCast(I(), hn::ShiftRight<1>(word)), Field(255));
       scales_[i][j] = hn::BitCast(F(), hn::Sub(top, field));
@@ -369,6 +378,43 @@ class Strip {
     });
   }
 
+  // The power of two that undoes a scale.
+  static HWY_INLINE VF Inverse(VF scale) {
+    return hn::BitCast(F(), hn::Sub(Field(2 * 127), hn::BitCast(I(), scale)));
+  }
+
+  HWY_INLINE bool TruncateSmallSums() {
+    bool done = false;
+    WithRows([&](auto rows) HWY_ATTR { done = TruncateSmallSums<rows>(); });
+    return done;
+  }
+
+  // What Round does for a unit that truncates, in half the steps. It needs
+  // totals below 2^30, which cannot have wrapped, and otherwise changes
+  // nothing.
+  template <int kRows>
+  HWY_NOINLINE bool TruncateSmallSums() {
+    VF after[kRows][2];
+    VU sizes = hn::Zero(U());
+    ForEach<kRows>([&](int i, int j) {
+      const VF scale = scales_[i][j];
+      const VI total = hn::Add(
+          parts_[i][j], hn::ConvertInRangeTo(I(), hn::Mul(sums_[i][j], scale)));
+      const VU size = hn::BitCast(U(), hn::Abs(total));
+      sizes = hn::Or(sizes, size);
+      // This clears the bit after the first 24, so the conversion rounds down.
+      const VI cut =
+          hn::BitCast(I(), hn::AndNot(hn::ShiftRight<24>(size), size));
+      after[i][j] = hn::Mul(
+          hn::ConvertTo(F(), hn::IfNegativeThenNegOrUndefIfZero(total, cut)),
+          Inverse(scale));
+    });
+    if (!hn::AllTrue(U(), hn::Eq(hn::ShiftRight<30>(sizes), hn::Zero(U()))))
+      return false;
+    ForEach<kRows>([&](int i, int j) { sums_[i][j] = after[i][j]; });
+    return true;
+  }
+
   HWY_NOINLINE void Round(bool carries) {
     const auto round = [&](int result, Rounding rounding,
                            bool carried) HWY_ATTR NPUREF_INLINED {
@@ -378,9 +424,8 @@ class Strip {
         const VI sum = hn::ConvertInRangeTo(I(), hn::Mul(before, scale));
         WideSum total = WideSum::Of(sum).Plus(WideSum::Of(parts_[i][j]));
         if (carried) total = total.Plus(carried_[i][j]);
-        const VI inverse = hn::Sub(Field(2 * 127), hn::BitCast(I(), scale));
         const VF after =
-            hn::Mul(total.Rounded(result, rounding), hn::BitCast(F(), inverse));
+            hn::Mul(total.Rounded(result, rounding), Inverse(scale));
         // Only a float16 sum can overflow here, and it stays infinite.
         sums_[i][j] =
             rounding == Rounding::kOdd
@@ -390,9 +435,6 @@ class Strip {
     };
     // Float16's last place stops at 2^-24, so it is rounded after the scaling.
     if (unit_.sums_float16) return round(23, Rounding::kOdd, carries);
-    // Most measured devices, for which most of the steps fall away.
-    if (unit_.result == 23 && unit_.rounding == Rounding::kTrunc && !carries)
-      return round(23, Rounding::kTrunc, false);
     round(
         unit_.result,
         unit_.rounding == Rounding::kRint ? Rounding::kRint : Rounding::kTrunc,
@@ -400,6 +442,8 @@ class Strip {
   }
 
   const Unit unit_;
+  // Whether it cuts its sums to float32, as most measured devices do.
+  const bool truncates_;
   const int rows_;
   const int64_t depth_;
   const int64_t a_pitch_;
@@ -463,8 +507,10 @@ HWY_EXPORT(PrepareB);
 HWY_EXPORT(Multiply);
 
 GemmKernel BlockFusedKernel() {
-  return {HWY_DYNAMIC_POINTER(PrepareA), HWY_DYNAMIC_POINTER(PrepareB),
-          HWY_DYNAMIC_POINTER(Multiply), 4};
+  return {.prepare_a = HWY_DYNAMIC_POINTER(PrepareA),
+          .prepare_b = HWY_DYNAMIC_POINTER(PrepareB),
+          .multiply = HWY_DYNAMIC_POINTER(Multiply),
+          .prepared_width = 4};
 }
 
 }  // namespace npuref

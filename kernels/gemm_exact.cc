@@ -109,8 +109,10 @@ HWY_EXPORT(PrepareB);
 HWY_EXPORT(Multiply);
 
 GemmKernel ExactKernel() {
-  return {HWY_DYNAMIC_POINTER(PrepareA), HWY_DYNAMIC_POINTER(PrepareB),
-          HWY_DYNAMIC_POINTER(Multiply), 8};
+  return {.prepare_a = HWY_DYNAMIC_POINTER(PrepareA),
+          .prepare_b = HWY_DYNAMIC_POINTER(PrepareB),
+          .multiply = HWY_DYNAMIC_POINTER(Multiply),
+          .prepared_width = 8};
 }
 
 }  // namespace npuref

@@ -63,9 +63,7 @@ HWY_EXPORT(PanelWidth);
 
 int64_t GemmPanelWidth() { return HWY_DYNAMIC_DISPATCH(PanelWidth)(); }
 
-GemmKernel Fp32Kernel() {
-  return {nullptr, nullptr, HWY_DYNAMIC_POINTER(Multiply), 0};
-}
+GemmKernel Fp32Kernel() { return {.multiply = HWY_DYNAMIC_POINTER(Multiply)}; }
 
 }  // namespace npuref
 #endif

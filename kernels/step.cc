@@ -107,6 +107,12 @@ class Passes {
       return;
     }
     if (step.dst_bits == 4 && !step.staged) return;
+    // A call of the cast kernel needs a long run to pay for itself.
+    constexpr int64_t kLongRun = 64;
+    casts_directly = step.cast_first && step.kernel == Kernel::kCopy &&
+                     !step.staged && !step.stream && step.pad == 0 &&
+                     extents[0] >= kLongRun;
+    if (casts_directly) return;
     if (Loads(step)) AddLoad(step);
     if (step.staged) AddStore(step);
     move.cold = step.stream && !Loads(step);
@@ -125,6 +131,8 @@ class Passes {
   Tile store = {};
   // Elements in the stage.
   int64_t count = 1;
+  // Whether each run of `move` is cast straight from the source to its place.
+  bool casts_directly = false;
 
  private:
   // What is loaded is dense, and in the source's order.
@@ -178,6 +186,7 @@ class TileRunner {
     if (step_.kernel == Kernel::kZero) return Zero(to);
     if (step_.dst_bits == 4 && !step_.staged)
       return CopyNibbles(passes_.move, src_.data(), from / 4, dst_, to / 4);
+    if (passes_.casts_directly) return CastRuns(from, to);
     const Bytes src =
         Passes::Loads(step_) ? Load(from) : src_.subspan(from / 8);
     if (!step_.staged) return Move(src, dst_ + to / 8, step_.stream);
@@ -191,6 +200,14 @@ class TileRunner {
     if (step_.dst_bits != 4) return CopyRuns(tile, dst_, dst_ + at / 8, false);
     ForEachRunOffset(tile, [&](int64_t /*from*/, int64_t to) {
       ZeroBits(dst_, at + 4 * to, 4 * tile.loops[0].extent);
+    });
+  }
+
+  void CastRuns(int64_t from, int64_t to) const {
+    const Tile& runs = passes_.move;
+    ForEachRunOffset(runs, [&](int64_t src, int64_t dst) {
+      CastElements(cast_, src_.data() + from / 8 + src, runs.loops[0].extent,
+                   dst_ + to / 8 + dst);
     });
   }
 

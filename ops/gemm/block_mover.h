@@ -15,8 +15,9 @@
 
 namespace npuref {
 
-// Moves rectangles between a stored batch of matrices and a block of scratch,
-// by layout plans. A plan is kept while only the batch index changes.
+// Moves rectangles between a stored batch of matrices and a block of scratch.
+// Contiguous rows go straight through a kernel. Any other storage needs a
+// layout plan, which is kept while it can be shifted to the next rectangle.
 class BlockMover {
  public:
   // How the scratch is arranged: rows `pitch` apart, or panels of `panel`
@@ -27,8 +28,7 @@ class BlockMover {
     int64_t panel = 0;
   };
 
-  BlockMover(Layout tensor, Scratch scratch, CastOptions cast = {})
-      : tensor_(std::move(tensor)), scratch_(scratch), cast_(cast) {}
+  BlockMover(Layout tensor, Scratch scratch, CastOptions cast = {});
 
   // A mover is for one direction only. `batch` may be an index into axes that
   // the tensor's broadcast to.
@@ -38,6 +38,15 @@ class BlockMover {
                      std::byte* tensor);
 
  private:
+  // For a plain format: the element offset of a rectangle's first element.
+  int64_t CornerOf(const Shape& batch, const Rect& rect) const;
+  // Whether CastElements should take the rectangle's rows, with no plan.
+  bool CastsRows(const Rect& rect) const;
+  int64_t ScratchPitch(const Rect& rect) const {
+    return scratch_.pitch != 0 ? scratch_.pitch : rect.columns;
+  }
+  int64_t row_stride() const { return strides_[strides_.size() - 2]; }
+
   // Makes `program_` fit, and gives the bytes by which to shift the tensor for
   // it.
   absl::StatusOr<int64_t> Prepare(const Shape& batch, const Rect& rect,
@@ -47,10 +56,16 @@ class BlockMover {
   const Layout tensor_;
   const Scratch scratch_;
   const CastOptions cast_;
+  // For a plain format: the offset of its first element, and each axis's
+  // stride.
+  int64_t origin_ = 0;
+  Shape strides_;
+  // Whether the elements of each row follow each other, in whole bytes.
+  bool has_rows_ = false;
   std::optional<Layout> block_;
   std::optional<Program> program_;
   Rect rect_ = {};
-  // The element offset of the matrix that `program_` was made for.
+  // The element offset for which `program_` was made.
   int64_t anchor_ = 0;
 };
 

@@ -4,11 +4,14 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include "npuref/base/status.h"
 #include "npuref/kernels/dot.h"
 #include "npuref/kernels/gemm_float64.h"
+#include "npuref/kernels/gemm_whole_numbers.h"
+#include "npuref/ops/gemm/whole_numbers.h"
 
 namespace npuref {
 namespace {
@@ -29,6 +32,17 @@ bool TriesFloat64(const Contraction& contraction) {
   return IsFloat(contraction.out_type) && Bits(contraction.out_type) <= 32 &&
          arithmetic.a.fraction_bits + arithmetic.b.fraction_bits >
              kShortFractionBits;
+}
+
+// Whether it is worth a look if a float unit's factors are whole numbers. With
+// few rows or a short K, narrowing them would cost what it saves.
+bool TriesIntegers(const Contraction& contraction, const Blocking& blocking) {
+  constexpr int64_t kLeastExtent = 64;
+  const Unit::Kind kind = contraction.arithmetic.unit.kind;
+  const int64_t shortest =
+      std::min({blocking.rows, blocking.columns, blocking.block_depth});
+  return (kind == Unit::kFp32 || kind == Unit::kBlockFused) &&
+         shortest >= kLeastExtent;
 }
 
 // Whether all numbers within `error` of `sum` round alike to float32 and to any
@@ -81,16 +95,22 @@ TileSummer::TileSummer(const Contraction& contraction, const Blocking& blocking,
       // sets.
       pitch_((RoundUp(RoundUp(blocking.columns, blocking.panel), 16) | 16) *
              (exact_ ? 2 : 1)),
+      tries_integers_(TriesIntegers(contraction, blocking)),
       a_(contraction.a, packed_type_),
       b_(contraction.b, packed_type_, blocking.panel) {
   const int64_t depth = blocking.block_depth;
+  const auto prepared_bytes = [&](int64_t lines) {
+    return std::max(
+        kernel_.PreparedBytes(lines, depth),
+        tries_integers_ ? WholeNumberKernel().PreparedBytes(lines, depth) : 0);
+  };
   const int64_t sizes[kParts] = {
       ByteSize(type_, pitch_),
       4 * pitch_,
       ByteSize(packed_type_, blocking.rows * depth),
-      kernel_.PreparedBytes(blocking.rows, depth),
+      prepared_bytes(blocking.rows),
       ByteSize(packed_type_, blocking.block_columns * depth),
-      kernel_.PreparedBytes(blocking.block_columns, depth),
+      prepared_bytes(blocking.block_columns),
       ByteSize(type_, blocking.rows * pitch_)};
   for (int part = 0; part < kParts; ++part)
     offsets_[part + 1] = offsets_[part] + RoundUp(sizes[part], 64);
@@ -115,18 +135,56 @@ void TileSummer::SetStart(const Shape& batch, const Rect& tile,
 absl::Status TileSummer::Sum(const Shape& batch, const Rect& tile,
                              int64_t k_begin, int64_t k_end, bool with_bias) {
   SetStart(batch, tile, with_bias);
+  if (tries_integers_ && k_begin < k_end) {
+    NPUREF_ASSIGN_OR_RETURN(tries_integers_,
+                            SumAsIntegers(batch, tile, k_begin, k_end));
+    if (tries_integers_) return absl::OkStatus();
+    SetStart(batch, tile, with_bias);
+  }
   if (exact_ && TriesFloat64(contraction_)) {
-    NPUREF_RETURN_IF_ERROR(SumBy(Float64Kernel(), batch, tile, k_begin, k_end));
+    NPUREF_RETURN_IF_ERROR(
+        SumBy(Float64Kernel(), batch, tile, k_begin, k_end).status());
     if (SettleFloat64Sums(tile, k_end - k_begin))
       return FinishExact(batch, tile, k_begin, k_end);
   }
-  NPUREF_RETURN_IF_ERROR(SumBy(kernel_, batch, tile, k_begin, k_end));
+  NPUREF_RETURN_IF_ERROR(SumBy(kernel_, batch, tile, k_begin, k_end).status());
   return exact_ ? FinishExact(batch, tile, k_begin, k_end) : absl::OkStatus();
 }
 
-absl::Status TileSummer::SumBy(const GemmKernel& kernel, const Shape& batch,
-                               const Rect& tile, int64_t k_begin,
-                               int64_t k_end) {
+absl::StatusOr<bool> TileSummer::SumAsIntegers(const Shape& batch,
+                                               const Rect& tile,
+                                               int64_t k_begin, int64_t k_end) {
+  // A few factors give most other inputs away, before a whole block is packed.
+  constexpr int64_t kGlimpse = 32;
+  const Rect glimpse = {.row = tile.row + tile.rows / 2,
+                        .column = k_begin,
+                        .rows = 1,
+                        .columns = std::min(kGlimpse, k_end - k_begin)};
+  NPUREF_RETURN_IF_ERROR(a_.Read(batch, glimpse, At(kA)));
+  const auto is_whole = [](float value) { return value == std::trunc(value); };
+  const std::span<const float> start(At<float>(kStart), tile.columns);
+  if (!std::all_of(At<float>(kA), At<float>(kA) + glimpse.columns, is_whole) ||
+      !AreWholeNumbers(start))
+    return false;
+
+  const WholeNumberBudget budget(contraction_.arithmetic.unit, k_end - k_begin,
+                                 start);
+  CastElements({.from = DataType::kFloat32, .to = DataType::kInt32}, At(kStart),
+               tile.columns, At(kRow));
+  std::memcpy(At(kStart), At(kRow), ByteSize(type_, tile.columns));
+  NPUREF_ASSIGN_OR_RETURN(
+      const bool is_done,
+      SumBy(WholeNumberKernel(), batch, tile, k_begin, k_end,
+            [&](const GemmBlock& block) { return budget.Admits(block); }));
+  for (int64_t i = 0; is_done && i < tile.rows; ++i)
+    IntegersToFloats(sums() + ByteSize(type_, i * pitch()), tile.columns);
+  return is_done;
+}
+
+absl::StatusOr<bool> TileSummer::SumBy(
+    const GemmKernel& kernel, const Shape& batch, const Rect& tile,
+    int64_t k_begin, int64_t k_end,
+    absl::FunctionRef<bool(const GemmBlock&)> admits) {
   const int64_t row_bytes = ByteSize(type_, pitch());
   for (int64_t i = 0; i < tile.rows && k_begin == k_end; ++i)
     std::memcpy(sums() + i * row_bytes, At(kStart),
@@ -154,10 +212,11 @@ absl::Status TileSummer::SumBy(const GemmKernel& kernel, const Shape& batch,
       block.start_pitch = k == k_begin ? 0 : pitch();
       if (kernel.prepare_b != nullptr)
         kernel.prepare_b(contraction_.arithmetic, block);
+      if (!admits(block)) return false;
       kernel.multiply(contraction_.arithmetic, block);
     }
   }
-  return absl::OkStatus();
+  return true;
 }
 
 // Gives Float64Kernel's sums the form of the exact unit's: a second part of 0

@@ -6,7 +6,9 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "npuref/base/buffer.h"
 #include "npuref/kernels/gemm.h"
 #include "npuref/ops/gemm/contraction.h"
@@ -76,8 +78,17 @@ class TileSummer {
   }
 
   void SetStart(const Shape& batch, const Rect& tile, bool with_bias);
-  absl::Status SumBy(const GemmKernel& kernel, const Shape& batch,
-                     const Rect& tile, int64_t k_begin, int64_t k_end);
+  // Gives false, with the sums unfinished, at the first prepared block that
+  // `admits` refuses.
+  absl::StatusOr<bool> SumBy(
+      const GemmKernel& kernel, const Shape& batch, const Rect& tile,
+      int64_t k_begin, int64_t k_end,
+      absl::FunctionRef<bool(const GemmBlock&)> admits = [](const GemmBlock&) {
+        return true;
+      });
+  // Gives false if the factors are not small whole numbers.
+  absl::StatusOr<bool> SumAsIntegers(const Shape& batch, const Rect& tile,
+                                     int64_t k_begin, int64_t k_end);
   bool SettleFloat64Sums(const Rect& tile, int64_t depth);
   absl::Status FinishExact(const Shape& batch, const Rect& tile,
                            int64_t k_begin, int64_t k_end);
@@ -90,6 +101,8 @@ class TileSummer {
   const DataType type_;
   const DataType packed_type_;
   const int64_t pitch_;
+  // Until a tile shows that it is in vain.
+  bool tries_integers_;
   FactorReader a_;
   FactorReader b_;
   int64_t offsets_[kParts + 1] = {};

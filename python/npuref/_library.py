@@ -34,6 +34,9 @@ _SIGNATURES = {
     "tensor_destroy": "-p",
     "operators": "s",
     "run": "ispnsipn",
+    "call_create": "ispnsp",
+    "call_run": "ippipn",
+    "call_destroy": "-p",
     "compare": "ippnsip",
     "compare_masked": "ipppnsip",
     "compare_output": "isspnsip",
@@ -134,7 +137,7 @@ class Handle:
 
     address: int | None = None
     # The object whose memory it borrows.
-    borrowed: object = None
+    borrowed: Any = None
 
     def __init__(
         self, create: Callable[..., int], destroy: Callable[..., None], *arguments: object
@@ -146,14 +149,6 @@ class Handle:
             fail(status)
         self._destroy = destroy
         self.address = out.value
-
-    @classmethod
-    def adopt(cls, address: int, destroy: Callable[..., None]) -> Handle:
-        """Owns what a call has made already."""
-        handle = cls.__new__(cls)
-        handle._destroy = destroy
-        handle.address = address
-        return handle
 
     def __del__(self) -> None:
         if self.address is not None:

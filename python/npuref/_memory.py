@@ -14,10 +14,10 @@ Array = npt.NDArray[Any]
 
 # In numpy's ABI, the pointer to the data is the first field after Python's own.
 _DATA_FIELD = object.__basicsize__
-_pointer_at = ctypes.c_void_p.from_address
+_pointer_at = ctypes.c_size_t.from_address
 
 
-def address_of(array: Array) -> int | None:
+def address_of(array: Array) -> int:
     """The same as `array.ctypes.data`, which would take a third of a small conversion's time."""
     return _pointer_at(id(array) + _DATA_FIELD).value
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from npuref._arrays import DTypeLike, as_array, optional_type_name
-from npuref._jobs import Report, take_report, warn
-from npuref._library import NEAREST, Handle, c_options, c_text, c_threads, fail, lib
+from npuref._calls import run_operator
+from npuref._jobs import Report, take_report
+from npuref._library import NEAREST, c_options, c_text, c_threads, lib
 from npuref._memory import Array
-from npuref._tensor import Operand, Stored, c_named, to_array, wrap
+from npuref._tensor import Operand, Stored, c_named, wrap_input
 
 
 def operators() -> list[dict[str, Any]]:
@@ -43,7 +45,7 @@ def _with_type_names(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: name(value) if key.endswith("type") else value for key, value in options.items()}
 
 
-def _take_inputs(op: str, given: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Handle]:
+def _take_inputs(op: str, given: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
     """Takes the inputs out of `keywords`, which leaves the options."""
     names, _ = _ports(op)
     if len(given) > len(names):
@@ -53,18 +55,20 @@ def _take_inputs(op: str, given: Sequence[Any], keywords: dict[str, Any]) -> dic
         if name in inputs and name in keywords:
             raise TypeError(f"input {name!r} is given twice")
         inputs.setdefault(name, keywords.pop(name, None))
-    return _wrap_all(inputs)
+    return inputs
 
 
-def _wrap_all(inputs: Mapping[str, Operand | None]) -> dict[str, Handle]:
-    tensors = {}
-    for name, operand in inputs.items():
-        try:
-            if operand is not None:
-                tensors[name] = wrap(operand)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-    return tensors
+@functools.lru_cache(256, typed=True)
+def _options_text(names: str, *values: object) -> bytes:
+    return c_options(_with_type_names(dict(zip(names.split(), values))))
+
+
+def _c_options_of(names: str, *values: object) -> bytes:
+    """The options as JSON. The text is kept, unless one of them is a list or an array."""
+    try:
+        return _options_text(names, *values)
+    except TypeError:
+        return _options_text.__wrapped__(names, *values)
 
 
 def call(op: str, /, *inputs: Operand | None, threads: int | None = None, **keywords: Any) -> Any:
@@ -73,27 +77,19 @@ def call(op: str, /, *inputs: Operand | None, threads: int | None = None, **keyw
     Inputs go in the operator's order or by name, and None leaves one out. The other keywords are
     its options, and `out_dtype` and `out_format`, each for the first output or as a list for all.
     """
-    tensors = _take_inputs(op, inputs, keywords)
-    _, room = _ports(op)
-    results = (ctypes.c_void_p * room)()
+    operands = _take_inputs(op, inputs, keywords)
     options = c_options(_with_type_names(keywords))
-    if status := lib.npuref_run(
-        c_text(op), *c_named(tensors), options, c_threads(threads), results, room
-    ):
-        fail(status)
-    handles = [Handle.adopt(address, lib.npuref_tensor_destroy) for address in results if address]
-    if warnings := lib.npuref_last_warnings():
-        warn(warnings.decode(errors="replace").splitlines())
-    arrays = tuple(to_array(handle) for handle in handles)
-    return arrays[0] if len(arrays) == 1 else arrays
+    _, room = _ports(op)
+    return run_operator(op, operands.items(), options, threads, room)
 
 
 def compare_call(
     op: str, inputs: Sequence[Operand], actual: Operand, threads: int | None = None, **keywords: Any
 ) -> Report:
     """Judges a device's first output by the inputs alone. The keywords are as for `call`."""
-    tensors = _take_inputs(op, inputs, keywords)
-    output = _wrap_all({"actual": actual})["actual"]
+    operands = _take_inputs(op, inputs, keywords).items()
+    tensors = {name: wrap_input(name, given) for name, given in operands if given is not None}
+    output = wrap_input("actual", actual)
     options = c_options(_with_type_names(keywords))
     arguments = (*c_named(tensors), output.address, options, c_threads(threads))
     return take_report(lib.npuref_compare_computed, c_text(op), *arguments)
@@ -103,8 +99,8 @@ def in_place(operand: Operand) -> Operand:
     """States the transpose of a dense matrix as a format, which saves its copy."""
     if isinstance(operand, Stored):
         return operand
-    array = as_array(operand)
-    if array.ndim < 2 or array.flags.c_contiguous:
+    array = operand if type(operand) is np.ndarray else as_array(operand)
+    if array.flags.c_contiguous or array.ndim < 2:
         return array
     return Stored(array.swapaxes(-1, -2), "..., C, R", array.shape)
 
@@ -144,36 +140,25 @@ def matmul(
     Each option is the flag of `npuref matmul` that has its name. The result is float32, or
     int32 for unscaled integers, unless `out_dtype` says otherwise.
     """
-    result: Array = call(
-        "MatMul",
-        in_place(a),
-        in_place(b),
-        bias=bias,
-        scale=scale,
-        offset=offset,
-        token_scale=token_scale,
-        a_scale=a_scale,
-        b_scale=b_scale,
-        b_offset=b_offset,
-        threads=threads,
-        unit=unit,
-        transpose_a=transpose_a,
-        transpose_b=transpose_b,
-        precision=precision,
-        precision_round=precision_round,
-        split_k=split_k,
-        group_size=group_size,
-        relu=relu,
-        out_dtype=out_dtype,
-        round=round,
-        saturate=saturate,
-        out_format=out_format,
-        strategy=strategy,
-        devices=devices,
-        reduce_scatter=reduce_scatter,
-        reduce_order=reduce_order,
-        reduce_dtype=reduce_dtype,
+    inputs = (
+        ("a", in_place(a)),
+        ("b", in_place(b)),
+        ("bias", bias),
+        ("scale", scale),
+        ("offset", offset),
+        ("token_scale", token_scale),
+        ("a_scale", a_scale),
+        ("b_scale", b_scale),
+        ("b_offset", b_offset),
     )
+    options = _c_options_of(
+        "unit transpose_a transpose_b precision precision_round split_k group_size relu out_dtype "
+        "round saturate out_format strategy devices reduce_scatter reduce_order reduce_dtype",
+        *(unit, transpose_a, transpose_b, precision, precision_round, split_k, group_size, relu),
+        *(out_dtype, round, saturate, out_format, strategy, devices, reduce_scatter),
+        *(reduce_order, reduce_dtype),
+    )
+    result: Array = run_operator("MatMul", inputs, options, threads, 1)
     return result
 
 

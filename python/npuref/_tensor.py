@@ -109,6 +109,14 @@ def wrap(operand: Operand) -> Handle:
     return tensor
 
 
+def wrap_input(name: str, operand: Operand) -> Handle:
+    """As `wrap`, with the input's name in an error."""
+    try:
+        return wrap(operand)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
 @functools.lru_cache(256)
 def _layout(
     dtype: DTypeLike, shape: tuple[int, ...], format: str, **options: Any
