@@ -14,6 +14,17 @@
 namespace npuref {
 namespace {
 
+// Each rule is tried on each tensor, and each default is sought among the
+// others.
+absl::Status CheckLength(const JsonField& root) {
+  constexpr size_t kMostEntries = 4096;
+  for (const char* key : {"rules", "then", "defaults"}) {
+    if (root[key].value().size() > kMostEntries)
+      root[key].Fail(absl::StrCat("it may have ", kMostEntries, " entries"));
+  }
+  return root.status();
+}
+
 absl::StatusOr<JsonField> OpenRecipe(const std::string& name,
                                      const std::string& path) {
   const absl::StatusOr<RecipePreset> preset = FindRecipePreset(name);
@@ -66,6 +77,7 @@ absl::StatusOr<Json> LoadRecipe(const std::string& name_or_path) {
   std::filesystem::path path = name;
   for (int includes = 0; includes <= kMostIncludes; ++includes) {
     NPUREF_ASSIGN_OR_RETURN(const JsonField root, OpenRecipe(name, path));
+    NPUREF_RETURN_IF_ERROR(CheckLength(root));
     const Json none;
     RecipeVariables no_variables(none, none, none);
     NPUREF_RETURN_IF_ERROR(Recipe::Read(root, no_variables).status());

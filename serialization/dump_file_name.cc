@@ -22,7 +22,7 @@ std::string FullDumpName(const std::string& path) {
     return name;
   const absl::StatusOr<SharedBytes> mapping =
       MapFile(file.parent_path() / "mapping.csv");
-  if (!mapping.ok()) return name;
+  if (!mapping.ok() || mapping->bytes.size() > kMaxMappingBytes) return name;
   for (const std::string_view line :
        absl::StrSplit(AsText(mapping->bytes), '\n')) {
     const std::pair<std::string_view, std::string_view> cells =

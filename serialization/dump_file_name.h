@@ -3,12 +3,16 @@
 #ifndef NPUREF_SERIALIZATION_DUMP_FILE_NAME_H_
 #define NPUREF_SERIALIZATION_DUMP_FILE_NAME_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace npuref {
+
+// A larger mapping.csv is not read.
+inline constexpr size_t kMaxMappingBytes = 100'000'000;
 
 // The file's name. One that was too long was replaced by a number, and is
 // looked up in the mapping.csv beside it, whose lines are SHORT,FULL.

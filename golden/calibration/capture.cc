@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "npuref/base/status.h"
+#include "npuref/base/text.h"
 #include "npuref/golden/device_files.h"
 #include "npuref/golden/manifest.h"
 #include "npuref/ops/gemm/unit.h"
@@ -13,6 +14,9 @@ namespace npuref {
 namespace {
 
 using Tensors = std::map<std::string, SharedTensor>;
+
+// Each is copied as float32.
+constexpr int64_t kMaxCaptureValues = 1 << 26;
 
 absl::Status CopyFloats(const TensorRef& tensor, const Shape& shape,
                         std::vector<float>& out) {
@@ -98,6 +102,12 @@ absl::StatusOr<std::vector<Capture>> Capture::Read(const std::string& path) {
   NPUREF_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path));
   Tensors tensors;
   for (const ArrayInfo& info : file.arrays()) {
+    if (!IsOneOf(info.name, "a b bias d")) continue;
+    if (ElementCount(info.shape) > kMaxCaptureValues) {
+      return Invalid(path, ": ", info.name, " is ", ToString(info.shape),
+                     ", and a capture's tensor may have ", kMaxCaptureValues,
+                     " values");
+    }
     NPUREF_ASSIGN_OR_RETURN(const Array array, file.Read(info.name));
     NPUREF_ASSIGN_OR_RETURN(const TensorRef ref, TensorRef::Of(array.view));
     tensors.emplace(info.name, SharedTensor{ref, array.owner});

@@ -13,6 +13,7 @@
 #include "npuref/golden/cases/tensor_name.h"
 #include "npuref/serialization/io/checksum.h"
 #include "npuref/serialization/io/mapped_file.h"
+#include "npuref/serialization/json/json_parser.h"
 
 namespace npuref {
 namespace {
@@ -70,6 +71,9 @@ absl::StatusOr<CaseFile> CaseFile::Load(const std::string& path,
           ends_with))
     return Within(path,
                   OfVendorCases(ReadTtkTable(AsText(text.bytes)), text.bytes));
+  // Parsed, so long a list would take ten times the memory of its text.
+  if (IsLongerJsonList(AsText(text.bytes), kMaxCases))
+    return Invalid(path, ": a file may have ", kMaxCases, " cases");
   NPUREF_ASSIGN_OR_RETURN(const JsonField root, JsonField::Load(path));
   if (IsAtk(root))
     return Within(path, OfVendorCases(ReadAtkCases(root), text.bytes));

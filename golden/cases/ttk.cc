@@ -343,6 +343,8 @@ absl::Status ReadTtkCase(TtkRow& row, CaseText& text) {
 absl::StatusOr<std::vector<CaseText>> ReadTtkTable(std::string_view table) {
   NPUREF_ASSIGN_OR_RETURN(std::vector<CsvRow> rows,
                           ParseCsv(table, CaseFile::kMaxCases + 1));
+  if (!rows.empty() && !rows[0].fault.empty())
+    return Invalid("its first row cannot be read: ", rows[0].fault);
   Columns columns;
   for (size_t i = 0; !rows.empty() && i < rows[0].cells.size(); ++i) {
     const std::string name =

@@ -28,7 +28,8 @@ absl::Status DumpName::CheckKnown(const std::string& path) const {
   if (!shortened) return absl::OkStatus();
   return Invalid(path,
                  ": its name is shortened, and no mapping.csv beside it has a "
-                 "line for it");
+                 "line for it (one of over ",
+                 kMaxMappingBytes, " bytes is not read)");
 }
 
 DumpName DumpName::Of(const std::string& path) {

@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <cstdio>
+#include <optional>
 #include <ranges>
 #include <string_view>
 #include <system_error>
@@ -16,7 +18,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "npuref/base/job.h"
 #include "npuref/base/status.h"
 #include "npuref/serialization/io/mapped_file.h"
@@ -30,6 +32,8 @@ namespace fs = std::filesystem;
 
 constexpr char kJournalFile[] = ".npuref-journal";
 constexpr std::string_view kJournalHeading = "npuref journal 1";
+// Room for some ten million files.
+constexpr size_t kMaxJournalBytes = size_t{1} << 30;
 
 bool Exists(const fs::path& path) {
   struct stat info = {};
@@ -63,23 +67,44 @@ std::string JournalText(const std::vector<FileChange>& changes) {
   return text;
 }
 
+absl::Status CheckJournalSize(const fs::path& folder, size_t bytes) {
+  if (bytes <= kMaxJournalBytes) return absl::OkStatus();
+  return Invalid((folder / kJournalFile).string(), ": ", bytes,
+                 " bytes of a journal exceed the limit of ", kMaxJournalBytes);
+}
+
+// Nothing unless all is sound. It stops at the first change that is not.
+std::optional<std::vector<FileChange>> ParseJournal(std::string_view text) {
+  if (!absl::ConsumePrefix(&text, kJournalHeading)) return std::nullopt;
+  // A word that is missing or too long for a path is empty, which none may be.
+  const auto take_word = [&] {
+    if (!text.starts_with('\0')) return std::string();
+    const std::string_view word = text.substr(1, text.find('\0', 1) - 1);
+    text.remove_prefix(word.size() + 1);
+    return std::string(word.size() < PATH_MAX ? word : "");
+  };
+  std::vector<FileChange> changes;
+  while (!text.empty()) {
+    FileChange& change = changes.emplace_back();
+    change.has_new_file = take_word() == "write";
+    change.name = take_word();
+    change.staged = take_word();
+    const std::string stage = fs::path(change.staged).parent_path().filename();
+    if (!StaysInFolder(change.name) || !StaysInFolder(change.staged) ||
+        !stage.starts_with(kStagePrefix))
+      return std::nullopt;
+  }
+  return changes;
+}
+
 absl::StatusOr<std::vector<FileChange>> ReadJournal(const fs::path& path) {
+  std::error_code error;
+  if (const size_t bytes = fs::file_size(path, error); !error)
+    NPUREF_RETURN_IF_ERROR(CheckJournalSize(path.parent_path(), bytes));
   const ReadingOldOutput no_source;
   NPUREF_ASSIGN_OR_RETURN(const SharedBytes file, MapFile(path));
-  const std::vector<std::string> words =
-      absl::StrSplit(AsText(file.bytes), '\0');
-  bool is_sound = words.size() % 3 == 1 && words[0] == kJournalHeading;
-  std::vector<FileChange> changes;
-  for (size_t i = 1; is_sound && i < words.size(); i += 3) {
-    const FileChange& change =
-        changes.emplace_back(FileChange{.name = words[i + 1],
-                                        .staged = words[i + 2],
-                                        .has_new_file = words[i] == "write"});
-    const std::string stage = fs::path(change.staged).parent_path().filename();
-    is_sound = StaysInFolder(change.name) && StaysInFolder(change.staged) &&
-               stage.starts_with(kStagePrefix);
-  }
-  if (is_sound) return changes;
+  if (auto changes = ParseJournal(AsText(file.bytes)))
+    return *std::move(changes);
   return absl::DataLossError(
       path.string() + ": it is not a journal that this npuref can follow");
 }
@@ -145,7 +170,9 @@ bool HasTrustedJournal(const fs::path& folder) {
 absl::Status ApplyChanges(const fs::path& folder, const fs::path& stage,
                           const std::vector<FileChange>& changes) {
   const fs::path journal = folder / stage / "journal";
-  NPUREF_RETURN_IF_ERROR(WriteFile(journal, AsBytes(JournalText(changes))));
+  const std::string text = JournalText(changes);
+  NPUREF_RETURN_IF_ERROR(CheckJournalSize(folder, text.size()));
+  NPUREF_RETURN_IF_ERROR(WriteFile(journal, AsBytes(text)));
   if (rename(journal.c_str(), (folder / kJournalFile).c_str()) != 0)
     return CannotWrite(folder, errno);
   // If this fails too, the journal stays for the next run.

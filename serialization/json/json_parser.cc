@@ -1,5 +1,6 @@
 #include "npuref/serialization/json/json_parser.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -105,6 +106,43 @@ bool SeemsJson(std::string_view text) {
   const std::string_view start = absl::StripLeadingAsciiWhitespace(
       absl::StripPrefix(text, "\xEF\xBB\xBF"));
   return HasUtf16Mark(text) || start.starts_with('{') || start.starts_with('/');
+}
+
+bool IsLongerJsonList(std::string_view text, int64_t items) {
+  int64_t depth = 0;
+  int64_t commas = 0;
+  // The place of the last character of `mark`, or else the text's end.
+  const auto end_of = [&](std::string_view mark, size_t from) {
+    return std::min(text.find(mark, from), text.size()) + mark.size() - 1;
+  };
+  for (size_t i = 0; i < text.size() && commas < items; ++i) {
+    switch (text[i]) {
+      case '"':
+        for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\';
+        break;
+      case '/':
+        i = end_of(text.substr(i).starts_with("/*") ? "*/" : "\n", i + 2);
+        break;
+      case '\0':
+        return false;
+      case '{':
+        if (depth == 0) return false;
+        [[fallthrough]];
+      case '[':
+        ++depth;
+        break;
+      case '}':
+      case ']':
+        --depth;
+        break;
+      case ',':
+        commas += depth == 1;
+        break;
+      default:
+        break;
+    }
+  }
+  return commas >= items;
 }
 
 absl::Status ParseJson(std::string_view text, Json& root) {

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import json
+import math
 import os
 import resource
 import signal
@@ -202,11 +203,146 @@ LIMITS = {
 }
 
 
+def write(path, content):
+    """Writes a text, bytes or JSON. A pair is the file's start and its size, the rest a hole."""
+    content, size = content if isinstance(content, tuple) else (content, None)
+    if not isinstance(content, (str, bytes)):
+        content = json.dumps(content)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    if size:
+        os.truncate(path, size)
+
+
+def in_little_memory(folder, line):
+    return finish(start(folder, line, [(resource.RLIMIT_AS, 256 << 20)]), 2)
+
+
 @pytest.mark.parametrize("limit", LIMITS)
 def test_past_a_limit_comes_a_refusal_in_little_memory(tmp_path, limit):
     line, make, message = LIMITS[limit]
     if make:
-        content = make()
-        (tmp_path / "in").write_text(content if isinstance(content, str) else json.dumps(content))
-    assert message in finish(start(tmp_path, line, [(resource.RLIMIT_AS, 256 << 20)]), 2)
+        write(tmp_path / "in", make())
+    assert message in in_little_memory(tmp_path, line)
     assert not (tmp_path / "out").exists()
+
+
+def zeros(**shapes):
+    """A .safetensors file of float16 tensors."""
+    entries, end = {}, 0
+    for name, shape in shapes.items():
+        offsets = [end, end := end + 2 * math.prod(shape)]
+        entries[name] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
+    header = json.dumps(entries).encode()
+    return len(header).to_bytes(8, "little") + header, 8 + len(header) + end
+
+
+def table(shapes="((4,4),(4,4))", attributes="", rows=1, more_columns=0):
+    heading = "testcase_name,op_name,input_shapes,input_dtypes,output_dtypes,attributes"
+    row = f'''mat_mul_v3,"{shapes}",'float16','float16',"{attributes}"'''
+    lines = [heading, *(f"case_{i},{row}" for i in range(rows))]
+    return {"in.csv": "".join(line + ",x" * more_columns + "\n" for line in lines)}
+
+
+def atk_file(side=4, cases=1):
+    tensor = {"type": "tensor", "dtype": "fp16", "shape": [side, side], "range_values": [-1, 1]}
+    inputs = [tensor | {"name": name, "required": True} for name in ("self", "mat2", "out")]
+    return {"in": [{"id": i, "aclnn_name": "Mm", "inputs": inputs} for i in range(cases)]}
+
+
+def recipe(**keys):
+    return {"in": keys}
+
+
+def rule(**keys):
+    return recipe(rules=[{"from": "w"} | keys])
+
+
+TABLE = "golden in.csv out"
+PACK = "pack model.safetensors out --tp 2 --recipe in"
+SEARCH = "test case.json --save out "
+LONG_JSON = ('{"weight_map": ', 100_000_001)
+# Each has a command, the files that it is to read, and a part of its error.
+READERS = {
+    "a table's bytes": (TABLE, lambda: {"in.csv": ("a,b", 200_000_001)}, "200000000"),
+    "a table's rows": (TABLE, lambda: table(rows=100_001, more_columns=80), "100001 rows"),
+    "a table's columns": (TABLE, lambda: table(more_columns=10_000), "10000 cells"),
+    "a cell's bytes": (TABLE, lambda: table(shapes="(1,)," * 10_000_000), "131072"),
+    "a cell's nesting": (TABLE, lambda: table(shapes="(" * 17 + "1" + ")" * 17), "16 deep"),
+    "a cell's keys": (
+        TABLE,
+        lambda: table(attributes={f"key{i}": 0 for i in range(1001)}),
+        "1000 keys",
+    ),
+    "a row's tensors": (TABLE, lambda: table(shapes="((65536,65536),(65536,4))"), "4294967296"),
+    "an ATK file's bytes": ("golden in out", lambda: {"in": ("[", 100_000_001)}, "100000000"),
+    "an ATK file's cases": ("golden in out", lambda: atk_file(cases=100_001), "100000 cases"),
+    "an ATK case's tensors": ("golden in out", lambda: atk_file(side=65536), "4294967296"),
+    "a recipe's bytes": (PACK, lambda: {"in": LONG_JSON}, "100000000"),
+    "a recipe's includes": (PACK, lambda: recipe(include="in"), "16 deep"),
+    "a recipe's rules": (PACK, lambda: recipe(rules=[{"from": "x"}] * 200_000), "4096"),
+    "a recipe's later rules": (PACK, lambda: recipe(then=[{"from": "x"}] * 4097), "4096"),
+    "a recipe's defaults": (
+        PACK,
+        lambda: recipe(defaults={f"key{i}": 0 for i in range(100_000)}),
+        "4096",
+    ),
+    "a rule's parts": (PACK, lambda: recipe(rules=[{"from": ["w"] * 1025}]), "1024"),
+    "a rule's fields": (PACK, lambda: rule(cut=0, fields=1025), "1024"),
+    "a pattern's captures": (PACK, lambda: rule(to="{x}" * 33), "32 captures"),
+    "a recipe's ranks": (PACK.replace("2", "1048577"), rule, "1048576"),
+    "config.json": (PACK, lambda: rule() | {"config.json": LONG_JSON}, "100000000"),
+    # Its checksum is looked at first.
+    "packing.json": (
+        "unpack packed out.npr",
+        lambda: {"packed/packing.json": LONG_JSON},
+        "was changed",
+    ),
+    "an index's bytes": ("inspect in", lambda: {"in": LONG_JSON}, "100000000"),
+    "an index's nesting": ("inspect in", lambda: {"in": '{"weight_map":' + "[" * 64}, "64 deep"),
+    "a journal's bytes": (
+        "verify packed",
+        lambda: {"packed/.npuref-journal": ("npuref journal 1", (1 << 30) + 1)},
+        "1073741824",
+    ),
+    "a journal of empty words": (
+        "verify packed",
+        lambda: {"packed/.npuref-journal": ("npuref journal 1", 100_000_000)},
+        "not a journal",
+    ),
+    "a capture": (
+        "calibrate in",
+        lambda: {"in": zeros(a=[8193, 8192], b=[8192, 1], d=[8193, 1])},
+        "67108864",
+    ),
+    "mapping.csv": (
+        "compare run run",
+        lambda: {"run/123": "", "run/mapping.csv": ("123,Cast.x.1.1\n", 100_000_001)},
+        "100000000",
+    ),
+    "a search's runs": (SEARCH + "--runs 10001 -- true", dict, "10000"),
+    "a search's sizes": (SEARCH + "--sizes d0=1:1048577 -- true", dict, "1048576"),
+}
+
+
+def test_commas_in_texts_and_comments_are_not_counted_as_cases(tmp_path):
+    commas = "," * 100_000
+    case = json.dumps(CAST | {"comment": '"]}' + commas})
+    write(tmp_path / "in", f"[/* {commas} */ {case} // {commas}\n]")
+    finish(start(tmp_path, "golden in out"))
+
+
+def prepare(folder, files):
+    write(folder / "case.json", CAST)
+    write(folder / "model.safetensors", zeros(w=[4, 4]))
+    finish(start(folder, "pack model.safetensors packed --tp 2 --recipe llama"))
+    for name, content in files.items():
+        write(folder / name, content)
+
+
+@pytest.mark.parametrize("limit", READERS)
+def test_each_reader_refuses_a_file_past_its_limit_in_little_memory(tmp_path, limit):
+    line, make, message = READERS[limit]
+    prepare(tmp_path, make())
+    assert message in in_little_memory(tmp_path, line)
+    assert not list(tmp_path.glob("out*"))
