@@ -94,7 +94,8 @@ struct Report {
 };
 
 struct Command {
-  // Such as "convert", or "plan matmul".
+  // Such as "convert", or "plan matmul". Its first word also stands under a
+  // heading of the help, in command_line.cc.
   std::string name;
   std::string summary;
   std::string example;

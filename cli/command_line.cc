@@ -22,15 +22,39 @@ Flags CommonFlags() {
           {"--target", "NAME", "Force a SIMD target that `npuref info` lists"}};
 }
 
+// The headings of `npuref --help`, each with its commands in their order.
+struct Task {
+  std::string_view heading;
+  std::string_view commands;
+};
+
+constexpr Task kTasks[] = {
+    {.heading = "Test a kernel", .commands = "test golden compare check ops"},
+    {.heading = "Convert and read tensors",
+     .commands = "convert inspect show locate shape formats"},
+    {.heading = "Match a device's arithmetic bit for bit",
+     .commands = "matmul units probe calibrate"},
+    {.heading = "Cut a model or an operator over ranks",
+     .commands = "pack reshard unpack verify recipes merge plan"},
+    {.heading = "Set up a machine",
+     .commands = "info selftest bench freeze completion"}};
+
+void DeclareTasks(CLI::App& root) {
+  for (const Task& task : kTasks) {
+    for (const std::string_view name : absl::StrSplit(task.commands, ' '))
+      root.add_subcommand(std::string(name))->group(std::string(task.heading));
+  }
+  // It only holds other commands, and so has no summary of its own.
+  root.get_subcommand("plan")->description(
+      "Show how work is spread over ranks and dies");
+}
+
 CLI::App* Declare(const Command& command, CLI::App& root) {
   CLI::App* app = &root;
   for (const std::string_view word : absl::StrSplit(command.name, ' ')) {
     const std::string name(word);
     CLI::App* existing = app->get_subcommand_no_throw(name);
-    app = existing != nullptr
-              ? existing
-              : app->add_subcommand(
-                    name, "Show how work is spread over ranks and dies");
+    app = existing != nullptr ? existing : app->add_subcommand(name);
   }
   app->description(command.summary)
       ->footer("Example: npuref " + command.name + " " + command.example);
@@ -120,7 +144,17 @@ std::vector<Command> AllCommands() {
 }
 
 absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
-  CLI::App root("Tells which bytes an NPU should hold.", "npuref");
+  CLI::App root(
+      "Works out the bytes that an NPU should hold, and finds out why it holds "
+      "others.",
+      "npuref");
+  // An example stays on one line, so that it can be pasted.
+  root.get_formatter()->enable_footer_formatting(false);
+  root.get_formatter()->right_column_width(70);
+  DeclareTasks(root);
+  root.footer(
+      "`npuref COMMAND --help` lists a command's flags, with an example.\n"
+      "The exit status is 0, or 1 if a check fails, or 2 on an error.");
   root.set_version_flag("--version", std::string(kVersion));
   std::vector<std::pair<Command, CLI::App*>> commands;
   NPUREF_ASSIGN_OR_RETURN(std::vector<std::string> reversed, Reversed(words));
