@@ -177,6 +177,9 @@ absl::StatusOr<Outcome> RunCommandLine(std::span<const char* const> words) {
     if (std::ranges::any_of(reversed, names_it)) DeclareFlags(command, app);
     commands.emplace_back(std::move(command), app);
   }
+  if (!words.empty() && words[0][0] != '-' &&
+      root.get_subcommand_no_throw(words[0]) == nullptr)
+    return Invalid("there is no command ", Quoted(words[0]), "; see --help");
   try {
     root.parse(reversed);
   } catch (const CLI::ParseError& error) {
