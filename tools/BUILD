@@ -36,8 +36,16 @@ npuref_binary(
 )
 
 npuref_binary(
-    name = "write_operators",
-    srcs = ["write_operators.cc"],
+    name = "write_tables",
+    srcs = ["write_tables.cc"],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//catalog"],
+    deps = [
+        "//base",
+        "//catalog",
+        "//layout",
+        "//ops/gemm",
+        "//serialization/io",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
 )

@@ -18,8 +18,8 @@ npuref_test(
         "//examples:buggy_kernel",
         "//examples:cases",
         "//tools:draw_formats",
-        "//tools:write_operators",
         "//tools:write_schema",
+        "//tools:write_tables",
     ],
     deps = [
         "//serialization",
