@@ -17,6 +17,17 @@ cc_test(
     deps = ["//:npuref"],
 )
 
+cc_test(
+    name = "cpp_api_test",
+    size = "small",
+    srcs = ["cpp_api_test.cc"],
+    deps = [
+        "//:npuref",
+        "//testing:check_kernel",
+        "@googletest//:gtest_main",
+    ],
+)
+
 cc_binary(
     name = "buggy_kernel",
     srcs = ["buggy_kernel.cc"],

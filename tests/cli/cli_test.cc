@@ -213,6 +213,7 @@ TEST_F(CliTest, AnErrorIsExitTwoOneLineAndNoChangeToAnyFile) {
        "does not divide its size, 64"},
       {"npuref golden 'new\nline.json' out", "line.json: cannot read"},
       {"npuref info >/dev/full", "No space left"},
+      {"npuref transmute x.bin", "there is no command \"transmute\""},
       {"npuref", "a command is needed"}};
   for (const auto& [command, message] : cases) {
     EXPECT_EQ(Shell(command), 2) << command;
@@ -224,16 +225,26 @@ TEST_F(CliTest, AnErrorIsExitTwoOneLineAndNoChangeToAnyFile) {
   }
 }
 
+TEST_F(CliTest, TheHelpHasEachCommandUnderATask) {
+  ASSERT_EQ(Shell("npuref --help"), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("Test a kernel:\n  test "));
+  // The parser's own heading, for a command that has no other.
+  EXPECT_THAT(out_, ::testing::Not(HasSubstr("SUBCOMMANDS:")));
+}
+
 // In a page's console blocks, each line after "$ " is run, and must print the
 // lines after it.
 TEST_F(CliTest, TheManualsSessionsAreTrue) {
-  fs::create_directory_symlink(fs::absolute("examples"), folder_ / "examples");
-  fs::create_directory_symlink(fs::current_path(), folder_ / "bazel-bin");
+  const std::string links = "ln -s " + fs::absolute("examples").string() +
+                            " examples && ln -s " +
+                            fs::current_path().string() + " bazel-bin";
   std::vector<fs::path> pages = {fs::directory_iterator("docs"), {}};
   pages.emplace_back("README.md");
   int commands = 0;
   for (const fs::path& page : pages) {
     if (page.extension() != ".md") continue;
+    // A reader may start at any page, so each starts in a folder without files.
+    ASSERT_EQ(Shell("rm -rf ./* && " + links), 0) << err_;
     std::ifstream file(page);
     bool inside = false;
     std::string command;
@@ -268,11 +279,13 @@ TEST_F(CliTest, TheManualsPicturesAreCurrent) {
   }
 }
 
-TEST_F(CliTest, TheOperatorReferenceIsCurrent) {
-  EXPECT_EQ(Shell(fs::absolute("tools/write_operators").string() + " | cmp - " +
-                  fs::absolute("docs/operators.md").string()),
+TEST_F(CliTest, TheManualsTablesAreCurrent) {
+  const std::string docs = fs::absolute("docs");
+  EXPECT_EQ(Shell("cp -rL " + docs + " docs && chmod -R u+w docs && " +
+                  fs::absolute("tools/write_tables").string() +
+                  " docs && diff -r docs " + docs),
             0)
-      << "run //tools:write_operators, as CONTRIBUTING.md shows";
+      << out_ << err_ << "run //tools:write_tables, as CONTRIBUTING.md shows";
 }
 
 TEST_F(CliTest, TheCaseSchemaIsCurrent) {

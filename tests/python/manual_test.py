@@ -1,4 +1,4 @@
-"""Runs the manual's python blocks, a page at a time, and the scripts that it shows."""
+"""Runs the manual's python blocks and the scripts that it shows, and follows its links."""
 
 import re
 import runpy
@@ -8,23 +8,53 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+BLOCK = r"^```{}\n(.*?)^```\n"
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(BLOCK.format(language), page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=str)
 def test_python_blocks_run(page, tmp_path, monkeypatch):
+    """A page's code may end in an assertion that fails, if an `output` block shows it."""
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    exec("".join(blocks(page, "python")), {})
+    code = "".join(blocks(page, "python"))
+    if not (shown := blocks(page, "output")):
+        exec(code, {})
+        return
+    with pytest.raises(AssertionError) as failure:
+        exec(code, {})
+    assert [f"{failure.typename}: {failure.value}"] == shown
 
 
-@pytest.mark.parametrize("language", ["c", "cmake"])
+def prose(page):
+    return re.sub(BLOCK.format(r"\w*"), "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=str)
+def test_each_link_leads_to_a_file_and_its_heading(page):
+    for link in re.findall(r"\]\((?!https:)([^)]*)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("language", ["c", "cmake", "cpp"])
 def test_other_blocks_are_lines_of_the_tested_examples(language):
-    examples = [*ROOT.glob("examples/c/*.c"), *ROOT.glob("examples/cmake/*")]
+    examples = [
+        *ROOT.glob("examples/c/*.c"),
+        *ROOT.glob("examples/cmake/*"),
+        *ROOT.glob("examples/*.cc"),
+    ]
     text = " ".join(" ".join(path.read_text().split()) for path in examples)
     shown = [block for page in PAGES for block in blocks(page, language)]
     assert shown
