@@ -76,21 +76,50 @@ find_installer() {
   }
 }
 
+# check_archives LOCK DIR: succeeds if the conda packages under DIR are exactly
+# those of LOCK, each with its checksum.
+check_archives() {
+  local lock=${1#"$NPUREF_ROOT"/} spec sha256 archive name status=0
+  local -A locked=()
+  while read -r spec sha256; do
+    [[ -z $spec || $spec == \#* ]] || locked[${spec//=/-}]=${sha256:-none}
+  done <"$1"
+  while read -r archive; do
+    name=${archive##*/} && name=${name%.conda} && name=${name%.tar.bz2}
+    sha256=$(sha256sum <"$archive" | cut -c1-64)
+    if [[ ${locked[$name]-} != "$sha256" ]]; then
+      say "$name has the checksum $sha256, but $lock has ${locked[$name]-no such package}"
+      status=1
+    fi
+    unset "locked[$name]"
+  done < <(find "$2" -type f \( -name '*.conda' -o -name '*.tar.bz2' \))
+  for name in "${!locked[@]}"; do
+    say "$name of $lock was not downloaded"
+    status=1
+  done
+  return "$status"
+}
+
 create_environment() {
-  local lock=$1 dir=$2 installer platform=()
-  [[ $lock == */aarch64.txt ]] && platform=(--platform linux-aarch64)
+  local lock=$1 dir=$2 packages=$2.packages installer
   installer=$(find_installer) || return
   say "installing the packages of ${lock#"$NPUREF_ROOT"/} into $dir (first use only)"
   # Packages unpack beside the environment, so that none that an interrupted
   # run left half written is used again.
-  rm -rf "$dir.packages"
-  CONDA_PKGS_DIRS=$dir.packages MAMBA_ROOT_PREFIX=$dir.packages "$installer" create \
-    --yes --quiet --prefix "$dir" --override-channels --channel conda-forge --file "$lock" \
-    "${platform[@]}" >&2 &&
-    rm -rf "$dir.packages" || return
+  rm -rf "$packages" && mkdir "$packages" && cut -d' ' -f1 "$lock" >"$packages/specs.txt" || return
+  local -x CONDA_PKGS_DIRS=$packages MAMBA_ROOT_PREFIX=$packages
+  local create=("$installer" create --yes --quiet --prefix "$dir"
+    --override-channels --channel conda-forge --file "$packages/specs.txt")
+  [[ $lock == */aarch64.txt ]] && create+=(--platform linux-aarch64)
+  # Installing a package can run its scripts, so the archives are checked first.
+  "${create[@]}" --download-only >&2 &&
+    check_archives "$lock" "$packages" &&
+    rm -rf "$dir" &&
+    "${create[@]}" --offline >&2 &&
+    rm -rf "$packages" || return
   [[ ! -f ${lock%.txt}.pip.txt ]] ||
     "$dir/bin/python" -m pip install --quiet --no-deps --no-compile --no-cache-dir \
-      --requirement "${lock%.txt}.pip.txt" >&2
+      --require-hashes --requirement "${lock%.txt}.pip.txt" >&2
 }
 
 # environment NAME: installs tools/locks/NAME.txt, and NAME.pip.txt if there is

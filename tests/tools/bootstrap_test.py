@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -12,17 +13,24 @@ from pathlib import Path
 import pytest
 
 BOOTSTRAP = Path(__file__).parents[2] / "tools/bootstrap.sh"
-PROGRAMS = "bash cat chmod curl cut dirname flock mkdir mv rm sha256sum touch uname"
-# Stands in for micromamba: it makes the folder after --prefix, and then perhaps dies.
+PROGRAMS = "bash cat chmod curl cut dirname find flock mkdir mv rm sha256sum touch uname"
+# Stands in for micromamba. It downloads one package. To install it, it makes the folder after
+# --prefix, and then perhaps dies.
 INSTALLER = b"""#!/bin/sh
-mkdir -p "$5" && touch "$5/${MARK:-whole}" && [ -z "$MARK" ]
+case "$*" in
+*--download-only) printf package >"$CONDA_PKGS_DIRS/tool-1.0-h1_0.conda" ;;
+*) mkdir -p "$5" && touch "$5/${MARK:-whole}" && [ -z "$MARK" ] ;;
+esac
 """
+SHA256 = hashlib.sha256(b"package").hexdigest()
+LOCK = f"# A comment.\ntool=1.0=h1_0 {SHA256}\n"
 
 
 @pytest.fixture
 def install(tmp_path):
     """Installs the toolchain on a host with no conda of any kind."""
     (tmp_path / "bin").mkdir()
+    (tmp_path / "tools/locks").mkdir(parents=True)
     for program in PROGRAMS.split():
         (tmp_path / "bin" / program).symlink_to(shutil.which(program))
     (tmp_path / "micromamba").write_bytes(INSTALLER)
@@ -30,8 +38,10 @@ def install(tmp_path):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
-    def run(content=INSTALLER, file="micromamba", **variables):
+    def run(content=INSTALLER, file="micromamba", lock=LOCK, **variables):
+        (tmp_path / "tools/locks/toolchain.txt").write_text(lock)
         script = f"""set -euo pipefail; source '{BOOTSTRAP}'
+            NPUREF_ROOT='{tmp_path}'
             MICROMAMBA_URL=http://127.0.0.1:{server.server_port}/{file}
             MICROMAMBA_SHA256={hashlib.sha256(content).hexdigest()}
             folder=$(environment toolchain); echo "$folder" """
@@ -78,3 +88,27 @@ def test_never_runs_a_bad_download(install, tmp_path, options, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert not list((tmp_path / "a cache").rglob("micromamba"))
+
+
+@pytest.mark.parametrize(
+    ("lock", "message"),
+    [
+        (f"tool=1.0=h1_0 {'0' * 64}\n", f"{SHA256}, but tools/locks/toolchain.txt has 0000"),
+        ("tool=1.0=h1_0\n", "toolchain.txt has none"),
+        ("# Nothing is locked.\n", "toolchain.txt has no such package"),
+        (f"{LOCK}other=2=0 {SHA256}\n", "other-2-0 of tools/locks/toolchain.txt was not"),
+    ],
+)
+def test_installs_nothing_that_differs_from_the_lock(install, tmp_path, lock, message):
+    done = install(lock=lock)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not list((tmp_path / "a cache").rglob("whole"))
+
+
+def test_every_locked_package_has_a_checksum():
+    locks = list(BOOTSTRAP.with_name("locks").iterdir())
+    assert locks
+    for lock in locks:
+        for line in lock.read_text().splitlines():
+            assert re.fullmatch(r"#.*|\S+ (--hash=sha256:)?[0-9a-f]{64}", line), lock
