@@ -3,12 +3,15 @@
 load("@rules_cc//cc:defs.bzl", "cc_test")
 
 def _npu_golden_impl(ctx):
+    npuref = ctx.attr._chosen_npuref[DefaultInfo].files_to_run
+    if not npuref.executable:
+        npuref = ctx.attr._npuref[DefaultInfo].files_to_run
     folder = ctx.actions.declare_directory(ctx.label.name)
     arguments = ctx.actions.args()
     arguments.add_all(["golden", ctx.file.case.path, folder.path, "--threads=1"])
     arguments.add_all([ctx.expand_location(flag, ctx.attr.data) for flag in ctx.attr.flags])
     ctx.actions.run(
-        executable = ctx.executable._npuref,
+        executable = npuref,
         arguments = [arguments],
         inputs = [ctx.file.case] + ctx.files.data,
         outputs = [folder],
@@ -24,8 +27,9 @@ npu_golden = rule(
         "case": attr.label(doc = "The case file.", allow_single_file = [".json"], mandatory = True),
         "data": attr.label_list(doc = "The files that it names.", allow_files = True),
         "flags": attr.string_list(doc = "More flags, such as --poison=nan."),
-        # In the target configuration, the command is built once for this and for tests.
-        "_npuref": attr.label(default = Label("//cli:npuref"), executable = True, cfg = "target"),
+        "_chosen_npuref": attr.label(default = Label("//tools:golden_tool")),
+        # For the machine that runs the build, which in a cross-build is not the target.
+        "_npuref": attr.label(default = Label("//cli:npuref"), executable = True, cfg = "exec"),
     },
 )
 

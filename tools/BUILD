@@ -49,3 +49,12 @@ npuref_binary(
         "@abseil-cpp//absl/strings",
     ],
 )
+
+# npu_golden compiles an npuref of its own, for the host. This flag names one to run instead.
+label_flag(
+    name = "golden_tool",
+    build_setting_default = ":no_tool",
+    visibility = ["//visibility:public"],
+)
+
+filegroup(name = "no_tool")
