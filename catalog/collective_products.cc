@@ -308,23 +308,27 @@ constexpr Port kRankProductOutputs[] = {
     {.name = "y", .help = "Each rank's result"},
     {.name = "gather_out", .help = "All ranks' x1, joined along M"}};
 
-// MatmulReduceScatter lacks the last, and AllGatherMatmul the last three.
-constexpr Option kRankProductOptions[] = {
-    kDevicesOption,
-    SwitchOption("is_trans_a", "x1 is stored as [K, M]"),
-    SwitchOption("is_trans_b", "x2 is stored as [N, K]"),
-    IgnoredOption("group", Option::kText),
-    IgnoredOption("comm_turn", Option::kInteger),
-    IgnoredOption("rank_size", Option::kInteger),
-    kUnitOption,
-    ValueOption("reduce_op", Option::kText, "Only sum is computed", "sum"),
-    kReduceOrderOption,
-    kAntiquantGroupOption};
+constexpr Option kTransposedX1 =
+    SwitchOption("is_trans_a", "x1 is stored as [K, M]");
+constexpr Option kTransposedX2 =
+    SwitchOption("is_trans_b", "x2 is stored as [N, K]");
+constexpr Option kRankGroup = IgnoredOption("group", Option::kText);
+constexpr Option kCommTurn = IgnoredOption("comm_turn", Option::kInteger);
+constexpr Option kRankSize = IgnoredOption("rank_size", Option::kInteger);
+constexpr Option kReduceOp =
+    ValueOption("reduce_op", Option::kText, "Only sum is computed", "sum");
 
-constexpr std::span<const Option> RankOptionsBut(size_t last) {
-  return std::span(kRankProductOptions)
-      .first(std::size(kRankProductOptions) - last);
-}
+constexpr Option kAllGatherProductOptions[] = {
+    kDevicesOption, kTransposedX1, kTransposedX2, kRankGroup,
+    kCommTurn,      kRankSize,     kUnitOption};
+constexpr Option kReduceScatterProductOptions[] = {
+    kDevicesOption, kTransposedX1, kTransposedX2, kRankGroup,        kCommTurn,
+    kRankSize,      kUnitOption,   kReduceOp,     kReduceOrderOption};
+constexpr Option kAllReduceProductOptions[] = {
+    kDevicesOption,       kTransposedX1, kTransposedX2,
+    kRankGroup,           kCommTurn,     kRankSize,
+    kUnitOption,          kReduceOp,     kReduceOrderOption,
+    kAntiquantGroupOption};
 
 constexpr std::string_view kRankProductExample = R"({"devices": 3,
     "inputs": [{"name": "x1", "dtype": "float16", "shape": [6, 40]},
@@ -344,7 +348,7 @@ extern const Operator kMatmulAllReduce = {
     .summary = "Each rank's finished product, summed over the ranks",
     .inputs = kRankProductInputs,
     .outputs = std::span(kRankProductOutputs).first(1),
-    .options = kRankProductOptions,
+    .options = kAllReduceProductOptions,
     .example = kRankProductExample,
     .bind = BindCollectiveProduct<Fused::kAllReduce>,
     .spread = Operator::Spread::kStackedRanks,
@@ -362,7 +366,7 @@ extern const Operator kMatmulReduceScatter = {
     .summary = "The sum of the ranks' products, of which each keeps some rows",
     .inputs = kPlainRankInputs,
     .outputs = std::span(kRankProductOutputs).first(1),
-    .options = RankOptionsBut(1),
+    .options = kReduceScatterProductOptions,
     .example = kRankProductExample,
     .bind = BindCollectiveProduct<Fused::kReduceScatter>,
     .spread = Operator::Spread::kStackedRanks,
@@ -378,7 +382,7 @@ extern const Operator kAllGatherMatmul = {
     .summary = "Gathers the ranks' rows, and multiplies them on each rank",
     .inputs = kPlainRankInputs,
     .outputs = kRankProductOutputs,
-    .options = RankOptionsBut(3),
+    .options = kAllGatherProductOptions,
     .example = R"({"devices": 3,
         "inputs": [{"name": "x1", "dtype": "float16", "shape": [6, 40]},
                    {"name": "x2", "dtype": "float16", "shape": [40, 20]}],

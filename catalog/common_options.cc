@@ -9,6 +9,7 @@
 #include "npuref/base/float_mode.h"
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/ops/gemm/unit.h"
 #include "npuref/serialization/stored_tensor.h"
 

@@ -56,11 +56,6 @@ inline constexpr Option kSaturateOption = {
     .help = "Clamp overflow to the largest finite value, and turn NaN into 0"};
 inline constexpr Option kCastOptions[] = {kRoundOption, kSaturateOption};
 
-// Ties go to even, but to hifloat8 away from zero, as its makers define it.
-constexpr Rounding NearestRounding(DataType to) {
-  return to == DataType::kHiFloat8 ? Rounding::kRound : Rounding::kRint;
-}
-
 CastOptions ReadCastTo(DataType type, const JsonField& options);
 
 // Adds them to a manifest.

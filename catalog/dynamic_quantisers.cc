@@ -9,6 +9,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/catalog/quantiser.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/ops/block_quant.h"
 #include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/mx_scales.h"

@@ -13,6 +13,7 @@
 #include "npuref/base/status.h"
 #include "npuref/catalog/common_options.h"
 #include "npuref/catalog/operator.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/serialization/stored_tensor.h"
 
 namespace npuref {

@@ -10,6 +10,7 @@
 #include "npuref/base/status.h"
 #include "npuref/base/text.h"
 #include "npuref/catalog/quantiser.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/ops/elementwise.h"
 #include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/packed_scale.h"

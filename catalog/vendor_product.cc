@@ -5,6 +5,7 @@
 
 #include "nlohmann/json.hpp"
 #include "npuref/base/status.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/ops/gemm/product.h"
 
 namespace npuref {

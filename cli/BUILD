@@ -17,6 +17,7 @@ npuref_layer(
         "//embedded:freeze",
         "//golden",
         "//golden/calibration",
+        "//kernels",
         "//layout",
         "//model",
         "//ops",

@@ -4,6 +4,7 @@
 #include "npuref/base/text.h"
 #include "npuref/catalog/common_options.h"
 #include "npuref/cli/option_flags.h"
+#include "npuref/kernels/nearest_rounding.h"
 #include "npuref/layout/format.h"
 
 namespace npuref {

@@ -101,39 +101,23 @@ absl::StatusOr<std::vector<std::string>> Inputs(const Arguments& arguments) {
 }
 
 ModelOptions ReadModelOptions(const Arguments& arguments, ProgressLine& line) {
-  return {arguments.All("--from-strategy"), arguments.Has("--crc"),
-          line.Callback()};
-}
-
-// A pack has one rounding mode, so hifloat8 gets its own default only if no
-// other type is cast to.
-CastOptions ReadPackCast(Arguments& arguments) {
-  const auto is_hifloat8 = [](const std::string& cast) {
-    const auto type = ParseDataType(cast.substr(cast.rfind('=') + 1));
-    return type.ok() && *type == DataType::kHiFloat8;
-  };
-  const std::vector<std::string> casts = arguments.All("--cast");
-  if (arguments.Has("--round") || std::ranges::none_of(casts, is_hifloat8))
-    return ReadCastOptions(arguments);
-  if (std::ranges::all_of(casts, is_hifloat8))
-    return ReadCastOptions(arguments, DataType::kHiFloat8);
-  arguments.warnings.emplace_back(
-      "all casts round by rint, where the vendor rounds to hifloat8 with ties "
-      "away from zero: name the mode with --round");
-  return ReadCastOptions(arguments);
+  return {.source_strategy = arguments.All("--from-strategy"),
+          .crc = arguments.Has("--crc"),
+          .progress = line.Callback()};
 }
 
 absl::StatusOr<Report> Pack(Arguments& arguments) {
   ProgressLine line("packing");
-  PackOptions options = {ReadModelOptions(arguments, line),
-                         arguments.All("--strategy"),
-                         arguments.Get("--devices", ParseInteger),
-                         arguments.Text("--graph"),
-                         arguments.All("--table"),
-                         arguments.All("--format"),
-                         arguments.All("--cast"),
-                         ReadPackCast(arguments),
-                         arguments.Text("--kind")};
+  PackOptions options = {ReadModelOptions(arguments, line)};
+  options.strategy = arguments.All("--strategy");
+  options.devices = arguments.Get("--devices", ParseInteger);
+  options.graph = arguments.Text("--graph");
+  options.tables = arguments.All("--table");
+  options.formats = arguments.All("--format");
+  options.casts = arguments.All("--cast");
+  options.cast = ReadCastOptions(arguments);
+  options.rounds_to_nearest = !arguments.Has("--round");
+  options.kind = arguments.Text("--kind");
   options.tp = arguments.Get("--tp", ParseInteger);
   options.recipe = arguments.Text("--recipe");
   options.variables = arguments.All("--set");

@@ -24,7 +24,7 @@ constexpr int64_t kLossChunk = 1024;
 struct CastChain {
   DataType from;
   std::span<const DataType> types;
-  CastOptions options;
+  PackCast options;
 };
 
 // Casts up to kLossChunk elements, of which 4-bit ones are one to a byte.
@@ -39,11 +39,11 @@ CastLosses CountByCasting(const CastChain& chain, const std::byte* items,
   DataType type = chain.from;
   for (size_t step = 0; step < chain.types.size(); ++step) {
     std::byte* out = stages[step % 2].data();
-    CastElements(
-        {.from = type, .to = chain.types[step], .options = chain.options},
-        items, count, out);
+    const DataType next = chain.types[step];
+    CastElements({.from = type, .to = next, .options = chain.options.To(next)},
+                 items, count, out);
     items = out;
-    type = chain.types[step];
+    type = next;
   }
   CastElements({.from = type, .to = DataType::kFloat64}, items, count,
                reinterpret_cast<std::byte*>(after.data()));
@@ -153,7 +153,7 @@ bool LosesAnyCode(const CastChain& chain) {
 }  // namespace
 
 CastLosses CountCastLosses(const TensorView& values,
-                           std::span<const DataType> types, CastOptions options,
+                           std::span<const DataType> types, PackCast options,
                            ThreadPool* pool) {
   using enum DataType;
   const CastChain chain = {

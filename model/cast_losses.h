@@ -9,6 +9,7 @@
 #include "npuref/base/data_type.h"
 #include "npuref/base/tensor_view.h"
 #include "npuref/base/thread_pool.h"
+#include "npuref/model/pack_cast.h"
 
 namespace npuref {
 
@@ -27,7 +28,7 @@ struct CastLosses {
 
 // For values that are cast to each of `types` in turn. No type may be opaque.
 CastLosses CountCastLosses(const TensorView& values,
-                           std::span<const DataType> types, CastOptions options,
+                           std::span<const DataType> types, PackCast options,
                            ThreadPool* pool);
 
 }  // namespace npuref

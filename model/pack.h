@@ -57,6 +57,11 @@ struct PackOptions : ModelOptions {
   std::string recipe;
   // Each is "KEY=JSON".
   std::vector<std::string> variables;
+
+  // In place of cast.rounding, each type is rounded to its nearest value: ties
+  // go to even, but to hifloat8 away from zero. The command line does so unless
+  // it is given a mode.
+  bool rounds_to_nearest = false;
 };
 
 struct ModelReport {

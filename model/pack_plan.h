@@ -16,6 +16,7 @@
 #include "npuref/layout/layout.h"
 #include "npuref/layout/storage.h"
 #include "npuref/model/holding.h"
+#include "npuref/model/pack_cast.h"
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/tensor_file.h"
 
@@ -58,7 +59,7 @@ class PackPlan {
   std::vector<PackedTensor> tensors;
   // The model's tensors that no rank holds.
   std::vector<size_t> dropped;
-  CastOptions cast;
+  PackCast cast;
   // The file that goes beside the ranks' folders, and says how they were cut.
   std::string record_name;
   std::string record_text;

@@ -43,6 +43,13 @@ std::vector<ArrayInfo> TensorsOf(const JsonField& list) {
   return tensors;
 }
 
+PackCast CastOf(const JsonField& root) {
+  const CastOptions options = ReadCastOptions(root);
+  PackCast cast = {.saturate = options.saturate};
+  if (root["round"]) cast.rounding = options.rounding;
+  return cast;
+}
+
 }  // namespace
 
 absl::StatusOr<PackRecord> PackRecord::Parse(std::string_view text) {
@@ -58,7 +65,7 @@ absl::StatusOr<PackRecord> PackRecord::Parse(std::string_view text) {
                        .set = ObjectOf(root["set"]),
                        .formats = TextsOf(root["formats"]),
                        .casts = TextsOf(root["casts"]),
-                       .cast = ReadCastOptions(root),
+                       .cast = CastOf(root),
                        .tensors = TensorsOf(root["tensors"])};
   NPUREF_RETURN_IF_ERROR(root["tp"].Check(CheckDevices(record.tp)));
   NPUREF_RETURN_IF_ERROR(root["ranks"].Check(CheckDevices(record.ranks)));
@@ -66,13 +73,14 @@ absl::StatusOr<PackRecord> PackRecord::Parse(std::string_view text) {
 }
 
 std::string PackRecord::Text() const {
+  const Json round = cast.rounding ? Json(Name(*cast.rounding)) : Json();
   std::string text = JsonText({{kPackMarkKey, kRecordVersion},
                                {"tp", tp},
                                {"ranks", ranks},
                                {"set", set},
                                {"formats", formats},
                                {"casts", casts},
-                               {"round", Name(cast.rounding)},
+                               {"round", round},
                                {"saturate", cast.saturate},
                                {"config", config},
                                {"recipe", recipe}});

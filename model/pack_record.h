@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "nlohmann/json.hpp"
-#include "npuref/base/data_type.h"
+#include "npuref/model/pack_cast.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/tensor_file.h"
 
@@ -43,7 +43,7 @@ struct PackRecord {
   // As in PackOptions.
   std::vector<std::string> formats;
   std::vector<std::string> casts;
-  CastOptions cast;
+  PackCast cast;
   // The checkpoint's tensors, in its order.
   std::vector<ArrayInfo> tensors;
 };

@@ -96,8 +96,10 @@ class Packer {
     if (ranks_.size() == 0) return absl::OkStatus();
 
     NPUREF_RETURN_IF_ERROR(folder_.Open(path, options_.share));
+    const std::optional<Rounding> rounding = plan_.cast.rounding;
     AddToRun(absl::StrCat(plan_.record_text, plan_.ranks,
-                          Name(plan_.cast.rounding), plan_.cast.saturate));
+                          rounding ? Name(*rounding) : "",
+                          plan_.cast.saturate));
     // Its tensors count towards the run, which it learns only at the end.
     TensorWriter dropped;
     if (!plan_.dropped.empty()) NPUREF_RETURN_IF_ERROR(WriteDropped(dropped));
@@ -267,15 +269,16 @@ class Packer {
       return sources.at(index);
     };
     if (tensor.earlier_types.empty())
-      return TensorSource::Assemble(holding, layout, source_of, plan_.cast,
-                                    scratch);
+      return TensorSource::Assemble(holding, layout, source_of,
+                                    plan_.cast.To(layout.type()), scratch);
     // Each further cast rounds again, and so takes a pass of its own.
     NPUREF_ASSIGN_OR_RETURN(
         const Layout plain,
         Layout::Make(tensor.earlier_types[0], layout.shape()));
     NPUREF_ASSIGN_OR_RETURN(
         const Bytes bytes,
-        TensorSource::Assemble(holding, plain, source_of, plan_.cast, scratch));
+        TensorSource::Assemble(holding, plain, source_of,
+                               plan_.cast.To(plain.type()), scratch));
     TensorRef values = {.layout = plain, .bytes = bytes};
     for (size_t step = 1; step <= tensor.earlier_types.size(); ++step) {
       NPUREF_ASSIGN_OR_RETURN(
@@ -284,7 +287,8 @@ class Packer {
               ? Layout::Make(tensor.earlier_types[step], layout.shape())
               : layout);
       NPUREF_ASSIGN_OR_RETURN(
-          cast_again_, Tensor::Copy(values, next, plan_.cast, reader_.pool()));
+          cast_again_, Tensor::Copy(values, next, plan_.cast.To(next.type()),
+                                    reader_.pool()));
       values = cast_again_->ref();
     }
     return values.bytes;

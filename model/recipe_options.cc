@@ -95,9 +95,9 @@ absl::StatusOr<PackRecord> RecordOf(const Model& model,
                         options.formats.end());
   record.casts.insert(record.casts.end(), options.casts.begin(),
                       options.casts.end());
-  if (options.cast.rounding != Rounding::kRint)
-    record.cast.rounding = options.cast.rounding;
-  record.cast.saturate |= options.cast.saturate;
+  const PackCast cast = PackCast::Of(options);
+  if (cast.rounding) record.cast.rounding = cast.rounding;
+  record.cast.saturate |= cast.saturate;
   return record;
 }
 

@@ -290,7 +290,7 @@ absl::StatusOr<std::unique_ptr<PackPlan>> PlanByStrategy(
                           Place(wholes, options, warnings));
   std::unique_ptr<PackPlan> plan =
       std::make_unique<StrategyPlan>(std::move(wholes), std::move(placement));
-  plan->cast = options.cast;
+  plan->cast = PackCast::Of(options);
   return plan;
 }
 

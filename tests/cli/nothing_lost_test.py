@@ -123,7 +123,16 @@ def test_a_pack_rounds_to_hifloat8_as_a_conversion_does():
     run("convert ties.npz converted.npr --cast hifloat8")
     run("pack ties.npz ties --cast hifloat8")
     run("compare converted.npr:w ties/rank_0/model.npr:w")
-    assert "--round" in run("pack a.npz mixed --cast w=hifloat8 --cast other=float32")
+
+
+def test_a_pack_rounds_each_type_in_its_own_way():
+    np.savez("ties.npz", w=np.array([18], "float32"), other=np.array([2049], "float32"))
+    casts = "--cast w=hifloat8 --cast other=float16"
+    for flags, w in [("", 20), ("--round rint", 16)]:
+        run(f"pack ties.npz packed {casts} {flags}")
+        run("unpack packed back.npz")
+        with np.load("back.npz") as back:
+            assert (back["w"][0], back["other"][0]) == (w, 2048)
 
 
 def test_a_rank_may_lie_on_another_disk():

@@ -73,8 +73,9 @@ TEST(CastLossesTest, CountsAsTheOracleDoes) {
         want.flushed +=
             std::isfinite(before) && before != 0 && after == 0 ? 1 : 0;
       }
-      const CastLosses got = CountCastLosses({from, {count}, data.data()},
-                                             {&to, 1}, options, &pool);
+      const CastLosses got = CountCastLosses(
+          {from, {count}, data.data()}, {&to, 1},
+          {.rounding = options.rounding, .saturate = options.saturate}, &pool);
       EXPECT_EQ(got.overflowed, want.overflowed)
           << Name(from) << " to " << Name(to);
       EXPECT_EQ(got.flushed, want.flushed) << Name(from) << " to " << Name(to);
