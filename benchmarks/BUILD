@@ -12,17 +12,6 @@ npuref_library(
 )
 
 npuref_binary(
-    name = "transforms",
-    srcs = ["transforms.cc"],
-    deps = [
-        ":ratio",
-        "//base",
-        "//layout",
-        "@abseil-cpp//absl/strings",
-    ],
-)
-
-npuref_binary(
     name = "matmul",
     srcs = ["matmul.cc"],
     linkopts = ["-ldl"],

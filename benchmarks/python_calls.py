@@ -1,4 +1,4 @@
-"""Times small calls of the installed package: python benchmarks/python_calls.py"""
+"""Times small calls of the package. Run by benchmarks/run."""
 
 import statistics
 import timeit

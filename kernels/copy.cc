@@ -40,30 +40,64 @@ HWY_INLINE void StreamVectors(const uint8_t* src, int64_t size, uint8_t* dst) {
   }
 }
 
-template <int kSize, bool kStream>
+template <int kSize>
 HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
                             uint8_t* dst) {
-  const auto copy = [](const uint8_t* from, uint8_t* to) HWY_ATTR {
-    if constexpr (kStream) return StreamVectors(from, kSize, to);
+  ForEachRun<2>(tile, src, dst, [](const uint8_t* from, uint8_t* to) {
     std::memcpy(to, from, kSize);
+  });
+}
+
+// For runs of kSize that follow each other in the destination, from a multiple
+// of 16 bytes on. It goes by the destination's cache lines, since it is slow to
+// stream a part of one now and the rest later. A place counts bytes of the
+// destination, from a plane's first on.
+template <int kSize>
+HWY_NOINLINE void StreamFixed(const Tile& tile, const uint8_t* src,
+                              uint8_t* dst) {
+  const hn::FixedTag<uint8_t, 16> block;
+  const int64_t pitch = tile.loops[1].src;
+  const int64_t size = tile.loops[1].extent * kSize;
+  const bool has_earlier_part = tile.has_earlier_part;
+  const bool has_later_part = tile.has_later_part;
+  const auto source_of = [=](int64_t place) {
+    return (place & -kSize) / kSize * pitch + (place & (kSize - 1));
   };
-  const bool has_rows = tile.cold && tile.loops[2].src == kSize;
-  if (tile.upcoming != 0) {
-    uintptr_t next = tile.upcoming;
-    ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      FetchLine(std::exchange(next, next + kSize));
-      copy(from, to);
-    });
-  } else if (has_rows) {
-    // The next tile goes on where each row of this one ends.
-    const int64_t row = tile.loops[2].extent * kSize;
-    ForEachRun(tile, src, dst, [&](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      Prefetch<1>(from, row);
-      copy(from, to);
-    });
-  } else {
-    ForEachRun<2>(tile, src, dst, copy);
-  }
+  uintptr_t upcoming = tile.upcoming;
+  // The next tile goes on where each row of this one ends.
+  const int64_t row = tile.cold && tile.loops[2].src == kSize
+                          ? tile.loops[2].extent * kSize
+                          : 0;
+  ForEachPlane(
+      tile, src, dst,
+      [&](const uint8_t* from, uint8_t* to) HWY_ATTR NPUREF_INLINED {
+        const auto stream_until = [&](int64_t place, int64_t end) HWY_ATTR {
+#pragma clang loop unroll(disable)
+          for (; place < end; place += 16)
+            hn::Stream(hn::LoadU(block, from + source_of(place)), block,
+                       to + place);
+        };
+        int64_t place = -(reinterpret_cast<intptr_t>(to) % kLine);
+        if (place < 0 && !has_earlier_part) {
+          place += kLine;
+          stream_until(0, std::min(place, size));
+        }
+        int64_t blocks[4];
+        for (int i = 0; i < 4; ++i) blocks[i] = source_of(place + 16 * i);
+#pragma clang loop unroll(disable)
+        for (int64_t line = 0; place + kLine <= size;
+             place += kLine, line += kLine / kSize * pitch) {
+          if (upcoming != 0)
+            FetchLine(std::exchange(upcoming, upcoming + kLine));
+          NPUREF_UNROLL
+          for (int i = 0; i < 4; ++i) {
+            const uint8_t* piece = from + (line + blocks[i]);
+            if (upcoming == 0 && 16 * i % kSize == 0) Prefetch<1>(piece, row);
+            hn::Stream(hn::LoadU(block, piece), block, to + place + 16 * i);
+          }
+        }
+        if (!has_later_part) stream_until(place, size);
+      });
 }
 
 // A part of a cache line is slow to stream, so the two ends are stored.
@@ -150,9 +184,9 @@ void CopyBlocks(const Tile& tile, const uint8_t* src, uint8_t* dst,
   // Short runs are streamed only if they follow each other, and so fill lines.
   stream = stream && tile.loops[1].dst == kSize;
   if (tile.pad == 0) {
-    if (stream && StartsAligned(tile, dst, kMoveBytes))
-      return CopyFixed<kSize, true>(tile, src, dst);
-    return CopyFixed<kSize, false>(tile, src, dst);
+    if (stream && StartsAligned(tile, dst, 16))
+      return StreamFixed<kSize>(tile, src, dst);
+    return CopyFixed<kSize>(tile, src, dst);
   }
   if (tile.loops[0].extent == 0 || tile.loops[1].src <= 0)
     return CopyPadded(tile, src, dst);
@@ -166,7 +200,7 @@ void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
   if (size == 32) return CopyBlocks<32>(tile, src, dst, stream);
   if (size == 64) return CopyBlocks<64>(tile, src, dst, stream);
   if (tile.pad != 0) return CopyPadded(tile, src, dst);
-  if (size == 16) return CopyFixed<16, false>(tile, src, dst);
+  if (size == 16) return CopyFixed<16>(tile, src, dst);
   if (stream && size >= 4 * kLine) return StreamLongRuns(tile, src, dst);
   ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
     CopyAny(from, size, to);

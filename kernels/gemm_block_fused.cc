@@ -237,11 +237,19 @@ class Strip {
   HWY_INLINE void AddStep(const FusedStep& step) {
     // This many terms cannot overflow int32.
     const int64_t run = int64_t{1} << (29 - unit_.align);
-    WithRows([&](auto rows)
-                 HWY_ATTR { Align<rows>(CeilDiv(step.count, kWordDepth)); });
+    bool only_enlarges = false;
+    WithRows([&](auto rows) HWY_ATTR {
+      only_enlarges = Align<rows>(CeilDiv(step.count, kWordDepth));
+    });
     for (int64_t i = 0;; i += run) {
       const int64_t end = std::min(i + run, step.count);
-      WithRows([&](auto rows) HWY_ATTR { SumProducts<rows>(step, i, end); });
+      WithRows([&](auto rows) HWY_ATTR {
+        // Only whole tiles earn a second copy of the loop.
+        if constexpr (rows == kGemmRows) {
+          if (only_enlarges) return SumProducts<rows, true>(step, i, end);
+        }
+        SumProducts<rows, false>(step, i, end);
+      });
       if (end == step.count) {
         const bool carries = i != 0;
         if (carries || !truncates_ || !TruncateSmallSums()) Round(carries);
@@ -284,8 +292,9 @@ class Strip {
   }
 
   // Finds each output's scale for the next block, which has this many words.
+  // Returns whether all are at least 1.
   template <int kRows>
-  HWY_NOINLINE void Align(int64_t words) {
+  HWY_NOINLINE bool Align(int64_t words) {
     hn::Vec<E> largest[kRows][2];
     ForEach<kRows>(
         [&](int i, int j) { largest[i][j] = hn::Set(E(), 127 - kSumReach); });
@@ -304,7 +313,8 @@ class Strip {
       });
       b += kPanel;
     } while (++a != a_exponents_);
-    const VI top = Field(unit_.align + 2 * 127);
+    const VI top = Field(unit_.align + 127);
+    VI signs = hn::Zero(I());
     if (unit_.sums_float16) {
       // A subnormal float16 has the exponent of the smallest normal one.
       const VU least =
@@ -325,16 +335,23 @@ class Strip {
       word = MaxBytes(word, hn::ShiftLeft<1>(hn::BitCast(U(), sums_[i][j])));
       const VI field =
           hn::And(hn::BitCast(I(), hn::ShiftRight<1>(word)), Field(255));
-      scales_[i][j] = hn::BitCast(F(), hn::Sub(top, field));
+      const VI shift = hn::Sub(top, field);
+      shifts_[i][j] = shift;
+      scales_[i][j] = hn::BitCast(F(), hn::Add(shift, Field(127)));
+      signs = hn::Or(signs, shift);
     });
+    return hn::AllFalse(I(), hn::IsNegative(signs));
   }
 
   static HWY_INLINE VU MaxBytes(VU a, VU b) {
     return hn::BitCast(U(), hn::Max(hn::BitCast(E(), a), hn::BitCast(E(), b)));
   }
 
-  // Of the step's products from `begin` up to `end`.
-  template <int kRows>
+  // Of the step's products from `begin` up to `end`. With kShifts it scales by
+  // adding to the exponents, which more of the processor's ports can do than
+  // multiply. That needs scales of at least 1, and makes a zero a number below
+  // 1, which is cut off.
+  template <int kRows, bool kShifts>
   HWY_NOINLINE void SumProducts(const FusedStep& step, int64_t begin,
                                 int64_t end) {
     VI parts[kRows][2];
@@ -348,17 +365,21 @@ class Strip {
     const int64_t turn = step.interleaved ? 1 ^ 3 : 0;
     int64_t left = end - begin;
     auto* scales = scales_;
+    auto* shifts = shifts_;
 #pragma clang loop unroll(disable)
     while (true) {
       // With 16 registers, the compiler would copy the scales to the stack.
-      if constexpr (kTileVectors == 2) asm("" : "+r"(scales));
+      if constexpr (kTileVectors == 2) asm("" : "+r"(scales), "+r"(shifts));
       // Otherwise it keeps a pointer for each row.
       asm("" : "+r"(top), "+r"(bottom));
       ForEach<kRows>([&](int i, int j) {
         const float a = (i < 3 ? top : bottom)[i % 3 * pitch];
         const VF product =
             hn::Mul(hn::Set(F(), a), hn::LoadU(F(), b + j * kFloatLanes));
-        const VF scaled = hn::Mul(product, scales[i][j]);
+        const VF scaled =
+            kShifts ? hn::BitCast(
+                          F(), hn::Add(hn::BitCast(I(), product), shifts[i][j]))
+                    : hn::Mul(product, scales[i][j]);
         parts[i][j] = hn::Add(parts[i][j], hn::ConvertInRangeTo(I(), scaled));
       });
       if (--left == 0) break;
@@ -453,6 +474,8 @@ class Strip {
   const uint32_t* b_exponents_;
   VF sums_[kGemmRows][2];
   VF scales_[kGemmRows][2];
+  // The scales' exponents, in the place where float32 has them.
+  VI shifts_[kGemmRows][2];
   VI parts_[kGemmRows][2];
   WideSum carried_[kGemmRows][2];
 };

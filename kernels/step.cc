@@ -39,6 +39,8 @@ class Cursor {
     }
   }
 
+  int64_t index(int walk) const { return index_[walk]; }
+
   int64_t src;
   int64_t dst;
   int64_t fetch;
@@ -87,6 +89,18 @@ void JoinRuns(Tile& tile) {
     std::copy(loops + 2, loops + kTileLoops, loops + 1);
     loops[kTileLoops - 1] = {1, 0, 0};
   }
+}
+
+// The walk along which a step's streamed tiles may share cache lines, or -1.
+int WalkWithinLines(const Step& step) {
+  // Tiles are long enough that each reaches back only into the one before it.
+  const bool reaches_back = step.stream && step.kernel == Kernel::kCopy &&
+                            !step.staged && !step.cast_first &&
+                            step.tile[1].extent * step.tile[1].dst >= 8 * kLine;
+  for (int i = 0; reaches_back && i < step.walks.size(); ++i) {
+    if (step.walks[i].cuts == 1) return i;
+  }
+  return -1;
 }
 
 // The loops that each kernel gets for one shape of tile. Working them out costs
@@ -172,13 +186,20 @@ class TileRunner {
         src_(src),
         dst_(dst),
         scratch_(scratch),
-        passes_(step, first.extents) {}
+        passes_(step, first.extents),
+        line_walk_(WalkWithinLines(step)) {}
 
   void Reshape(const Extents& extents) { passes_ = Passes(step_, extents); }
 
-  // The next tile fetches the source from this offset on.
-  void FetchFrom(int64_t at) {
-    passes_.move.upcoming = reinterpret_cast<uintptr_t>(src_.data()) + at / 8;
+  // Tells the kernel what lies around the tile at the cursor.
+  void LookAround(const Cursor& at) {
+    Tile& tile = passes_.move;
+    if (step_.lookahead != 0)
+      tile.upcoming = reinterpret_cast<uintptr_t>(src_.data()) + at.fetch / 8;
+    if (line_walk_ < 0) return;
+    tile.has_earlier_part = at.index(line_walk_) > 0;
+    tile.has_later_part =
+        at.index(line_walk_) + 1 < step_.walks[line_walk_].loop.extent;
   }
 
   // Moves the tile at these offsets.
@@ -268,6 +289,7 @@ class TileRunner {
   std::byte* const dst_;
   StepScratch& scratch_;
   Passes passes_;
+  const int line_walk_;
 };
 
 }  // namespace
@@ -287,7 +309,7 @@ void RunStep(const Step& step, const Cast& cast, int64_t begin, int64_t end,
     if (step.clear != 0) ZeroBits(dst, at.dst, step.clear);
     for (int64_t tile = 0; tile < step.tiles_per_task; ++tile) {
       if (std::exchange(at.reshaped, false)) runner.Reshape(at.extents);
-      if (step.lookahead != 0) runner.FetchFrom(at.fetch);
+      runner.LookAround(at);
       runner.Run(at.src, at.dst);
       at.Advance();
     }

@@ -31,6 +31,11 @@ struct Tile {
   // If not 0, the address of bytes that later tiles need. A kernel may fetch as
   // many as it moves, in order. They need not lie within any buffer.
   uintptr_t upcoming = 0;
+  // Whether loops[1] goes on before this tile, and after it, in tiles that are
+  // streamed too. A cache line that two of them share is then written whole by
+  // the later one, which reads the end of the earlier one's source for it.
+  bool has_earlier_part = false;
+  bool has_later_part = false;
 };
 
 // A tile of `count` contiguous bytes or nibbles.

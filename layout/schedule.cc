@@ -9,7 +9,8 @@
 namespace npuref {
 namespace {
 
-// An output of this size would push its own input out of the cache.
+// An output of this size would push its own input out of the cache. Streaming
+// smaller ones gains nothing, and nor does fetching their source ahead.
 constexpr int64_t kStreamBytes = 10 << 20;
 
 // Two bands of this size, the one in use and the next, fit an L2 cache.
@@ -146,8 +147,11 @@ class Scheduler {
              std::pair(step_.tile[b].src, -b);
     });
     if (step_.kernel != Kernel::kZero) {
+      // A store must first read its line, unless it is streamed. The tiles go
+      // in the order of whichever side then costs more.
+      const auto stride = step_.stream ? &Loop::src : &Loop::dst;
       std::ranges::sort(step_.walks, {},
-                        [](const Step::Walk& w) { return w.loop.src; });
+                        [&](const Step::Walk& w) { return w.loop.*stride; });
     }
     if (step_.clear == 0) return;
     step_.tiles_per_task = step_.TaskCount();

@@ -61,9 +61,7 @@ bool Tiling::StreamsColumns() const {
 int64_t Tiling::MostBytes() const {
   if (!IsPlainTranspose() || IsWideTranspose())
     return ReadsAlias() ? kStageBytes / 2 : kStageBytes;
-  // Reading the next tile then overlaps with streaming this one out.
-  if (!TransposesDirectly())
-    return step_.stream ? kStageBytes / 2 : kStageBytes;
+  if (!TransposesDirectly()) return kStageBytes;
   // A long band goes straight through the cache, and need not fit in it.
   const int64_t longer = std::max(loops_[0].extent, loops_[src_inner_].extent);
   return longer * step_.dst_bits > kLineBits ? 4 * kStageBytes : kStageBytes;
@@ -96,13 +94,12 @@ bool Tiling::MayGrow(int loop) const {
   return InTile(loop) || used < kTileLoops;
 }
 
-// Tiles follow each other in the source's order, where long reads pay most.
-// Writes that alias or split lines are the exception.
+// Long reads pay most, unless writes alias or split lines.
 bool Tiling::PrefersLongerReads(int64_t read_bits, int64_t write_bits) const {
   if (WritesAlias() || StreamsSplitLines()) return 4 * read_bits < write_bits;
-  // Four lines in a row stream at full speed, and more only add source rows.
+  // Sixteen lines in a row stream at full speed, and more only add source rows.
   if (step_.stream && step_.kernel == Kernel::kCopy)
-    return write_bits >= 4 * kLineBits;
+    return write_bits >= 16 * kLineBits;
   return read_bits < 4 * write_bits;
 }
 

@@ -43,8 +43,18 @@ absl::StatusOr<Factors> WeightsOf(const TensorRef& filter,
                             Layout::Make(filter.layout.type(), shape));
     return Factors{.source = TensorRef{.layout = std::move(layout)}};
   }
-  NPUREF_ASSIGN_OR_RETURN(Tensor matrices, geometry.FilterMatrices(filter));
-  return Factors::Owning(std::move(matrices), shape);
+  // A filter is transposed faster into the GEMM's panels than into long rows,
+  // and read faster from them.
+  const int64_t outputs = geometry.group_outputs();
+  const int64_t panel = GemmPanelWidth();
+  const int64_t width = outputs % panel == 0 ? panel : outputs;
+  NPUREF_ASSIGN_OR_RETURN(Tensor matrices,
+                          geometry.FilterMatrices(filter, width));
+  return Factors::Owning(
+      std::move(matrices), shape,
+      width == outputs
+          ? Storage()
+          : Storage{.format = "..., C/C0, R, C%C0", .options = {.c0 = panel}});
 }
 
 // The boxes in which the output is computed: whole images, or else bands along

@@ -109,8 +109,8 @@ Slice ConvGeometry::InputUnder(const Slice& output) const {
   return under;
 }
 
-absl::StatusOr<Tensor> ConvGeometry::FilterMatrices(
-    const TensorRef& values) const {
+absl::StatusOr<Tensor> ConvGeometry::FilterMatrices(const TensorRef& values,
+                                                    int64_t width) const {
   const DataType type = values.layout.type();
   // A format's formula names the axes of four, so other taps are merged first.
   TensorRef four_axes = values;
@@ -123,9 +123,9 @@ absl::StatusOr<Tensor> ConvGeometry::FilterMatrices(
                                             taps() / outer_taps()},
                                   .data = merged->bytes().data()}));
   }
-  const std::string formula = absl::StrCat(
-      "N/", group_outputs(), merged ? ", H C/" : ", C/", channel_block,
-      merged ? " W C%" : " H W C%", channel_block, ", N%", group_outputs());
+  const std::string formula =
+      absl::StrCat("N/", width, merged ? ", H C/" : ", C/", channel_block,
+                   merged ? " W C%" : " H W C%", channel_block, ", N%", width);
   NPUREF_ASSIGN_OR_RETURN(
       const Layout layout,
       Layout::Make(type, four_axes.layout.shape(), {.format = formula}));

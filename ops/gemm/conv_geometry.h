@@ -61,8 +61,10 @@ struct ConvGeometry {
   // reaches beyond the input where that is padded.
   Slice InputUnder(const Slice& output) const;
 
-  // The filter as a row-major [groups, depth, outputs of a group].
-  absl::StatusOr<Tensor> FilterMatrices(const TensorRef& values) const;
+  // The filter as a row-major [outputs / width, depth, width]. The width must
+  // divide a group's outputs.
+  absl::StatusOr<Tensor> FilterMatrices(const TensorRef& values,
+                                        int64_t width) const;
 
   Shape input;
   // [outputs, channels of a group, taps along each spatial axis...].

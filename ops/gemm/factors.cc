@@ -9,12 +9,12 @@
 
 namespace npuref {
 
-absl::StatusOr<Factors> Factors::Owning(Tensor tensor, const Shape& shape) {
+absl::StatusOr<Factors> Factors::Owning(Tensor tensor, const Shape& shape,
+                                        const Storage& storage) {
   auto owner = std::make_shared<const Tensor>(std::move(tensor));
-  NPUREF_ASSIGN_OR_RETURN(TensorRef matrices,
-                          TensorRef::Of({.type = owner->layout().type(),
-                                         .shape = shape,
-                                         .data = owner->bytes().data()}));
+  NPUREF_ASSIGN_OR_RETURN(Layout layout,
+                          Layout::Make(owner->layout().type(), shape, storage));
+  TensorRef matrices = {.layout = std::move(layout), .bytes = owner->bytes()};
   return Factors{.source = std::move(matrices), .owner = std::move(owner)};
 }
 

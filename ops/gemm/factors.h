@@ -24,8 +24,9 @@
 namespace npuref {
 
 struct Factors {
-  // Takes over a tensor whose storage, seen as `shape`, is the matrices.
-  static absl::StatusOr<Factors> Owning(Tensor tensor, const Shape& shape);
+  // Takes over a tensor whose bytes are matrices of this shape and storage.
+  static absl::StatusOr<Factors> Owning(Tensor tensor, const Shape& shape,
+                                        const Storage& storage = {});
 
   // As they are stored.
   DataType type() const;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from npuref import _arrays
 from npuref._arrays import NIBBLE_TYPES, ArrayLike, DTypeLike, as_array
 from npuref._library import NEAREST, Handle, c_options, c_shape, c_text, c_threads, fail, lib
-from npuref._memory import Array, address_of
+from npuref._memory import Array, address_of, new_array
 
 _run = lib.npuref_plan_run
 _MOST_CACHED = 256
@@ -74,6 +75,7 @@ class Plan:
         self._src_shape = tuple(self._src["storage_shape"])
         self._dst_shape = tuple(self._dst["storage_shape"])
         self._dst_bytes: int = self._dst["bytes"]
+        self._result_bytes = math.prod(self._dst_shape) * self._dst_dtype.itemsize
         self._src_packed = self._src["dtype"] in NIBBLE_TYPES
         self._dst_packed = self._dst["dtype"] in NIBBLE_TYPES
 
@@ -121,7 +123,10 @@ class Plan:
     def _run(
         self, plan: tuple[Handle, int], src: Array, out: ArrayLike | None, threads: int | None
     ) -> Array:
-        result = np.empty(self._dst_shape, self._dst_dtype) if out is None else self._check(out)
+        if out is None:
+            result = new_array(self._dst_shape, self._dst_dtype, self._result_bytes)
+        else:
+            result = self._check(out)
         dst = np.empty(self._dst_bytes, np.uint8) if self._dst_packed else result
         status = _run(
             plan[0].address,

@@ -16,10 +16,22 @@ Array = npt.NDArray[Any]
 _DATA_FIELD = object.__basicsize__
 _pointer_at = ctypes.c_size_t.from_address
 
+_CACHE_LINE = 64
+# Aligning a smaller array would take longer than it saves.
+_LEAST_ALIGNED_BYTES = 1 << 16
+
 
 def address_of(array: Array) -> int:
     """The same as `array.ctypes.data`, which would take a third of a small conversion's time."""
     return _pointer_at(id(array) + _DATA_FIELD).value
+
+
+def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
+    """As `np.empty`, but one of many bytes starts on a cache line, which numpy's do not."""
+    if size < _LEAST_ALIGNED_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % _CACHE_LINE)
 
 
 def view(

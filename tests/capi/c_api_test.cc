@@ -115,6 +115,34 @@ TEST(CApiTest, NamesAMissingUnknownOrRepeatedInput) {
   npuref_tensor_destroy(y);
 }
 
+TEST(CApiTest, ACheckedCallTakesItsDataInTheOrderOfItsInputs) {
+  npuref_tensor* x = nullptr;
+  ASSERT_EQ(
+      npuref_tensor_wrap("float32", kShape, 2, "ND", nullptr, kValues, 16, &x),
+      NPUREF_OK);
+  const npuref_named_tensor inputs[] = {{"b", x}, {"a", x}};
+  npuref_call* call = nullptr;
+  EXPECT_REFUSED(npuref_call_create("MatMul", inputs, 1, nullptr, &call),
+                 "\"a\" is missing");
+  EXPECT_EQ(call, nullptr);
+  ASSERT_EQ(npuref_call_create("MatMul", inputs, 2, nullptr, &call), NPUREF_OK);
+  npuref_tensor_destroy(x);
+
+  constexpr float kSwap[] = {0, 1, 1, 0};
+  const void* const data[] = {kSwap, kValues};
+  const void* const lacking[] = {kSwap, nullptr};
+  npuref_tensor* y = nullptr;
+  EXPECT_REFUSED(npuref_call_run(call, lacking, 1, &y, 1), "null");
+  EXPECT_REFUSED(npuref_call_run(call, data, 1, &y, 0), "room for 0");
+  ASSERT_EQ(npuref_call_run(call, data, 1, &y, 1), NPUREF_OK);
+  npuref_call_destroy(call);
+  EXPECT_THAT(
+      ValuesOf<float>({static_cast<const std::byte*>(npuref_tensor_data(y)),
+                       npuref_tensor_bytes(y)}),
+      ElementsAre(2, 1, 4, 3));
+  npuref_tensor_destroy(y);
+}
+
 TEST(CApiTest, EachThreadHasItsOwnLastError) {
   npuref_tensor* tensor = nullptr;
   EXPECT_EQ(npuref_tensor_read("absent.npy", nullptr, &tensor),

@@ -22,6 +22,12 @@ npuref_test(
 )
 
 npuref_test(
+    name = "pack_test",
+    srcs = ["pack_test.cc"],
+    deps = DEPS,
+)
+
+npuref_test(
     name = "random_test",
     srcs = ["random_test.cc"],
     deps = DEPS,

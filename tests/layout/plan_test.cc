@@ -240,6 +240,32 @@ TEST_P(PlanTest, StreamsLargeOutputsPastTheCache) {
   CheckBothWays(kFloat32, {1700, 1603}, {"ND"}, {"FRACTAL_NZ", "ND"});
 }
 
+// Neighbouring tiles then share cache lines, also between threads.
+TEST_P(PlanTest, StreamsToADestinationThatStartsWithinALine) {
+  ThreadPool pool(3);
+  Random random(7);
+  for (const auto& [type, shape] : {std::pair(kFloat16, Shape{1777, 3072}),
+                                    std::pair(kFloat32, Shape{1040, 2560})}) {
+    const Layout plain = Layout::Make(type, shape, {"ND"}).value();
+    const Layout blocked = Layout::Make(type, shape, {"FRACTAL_NZ"}).value();
+    for (const auto& [from, to] :
+         {std::pair(plain, blocked), std::pair(blocked, plain)}) {
+      const Plan plan = Plan::Make(from, to).value();
+      const GuardedBuffer in(random.Fill(from.byte_size()));
+      const GuardedBuffer aligned(ByteVector(to.byte_size()));
+      ASSERT_OK(plan.Run(in.bytes(), aligned.bytes()));
+      for (const int offset : {16, 32, 48, 4}) {
+        ByteVector want(to.byte_size() + 64, std::byte{0x55});
+        const GuardedBuffer out(want);
+        std::ranges::copy(aligned.bytes(), want.begin() + offset);
+        ASSERT_OK(plan.Run(in.bytes(),
+                           out.bytes().subspan(offset, to.byte_size()), &pool));
+        ASSERT_TRUE(SameBytes(out.bytes(), want)) << offset << plan.Explain();
+      }
+    }
+  }
+}
+
 TEST_P(PlanTest, StreamsLargeOutputsOfACast) {
   Check({kFloat32, {4, 33, 199, 203}, {"NCHW", "NCHW"}},
         {kFloat16, {4, 33, 199, 203}, {"NC1HWC0", "NCHW"}});

@@ -213,6 +213,56 @@ TEST(UnitOracleTest, Fp32FollowsItsOrderSpanAndFlushing) {
   }
 }
 
+// Large enough to be summed as integers, if nothing rules that out. Some have a
+// single factor or bias that does, and some have sums that the unit rounds.
+Problem WholeNumberProblem(Random& random, DataType type) {
+  const int64_t m = random.Between(64, 70);
+  const int64_t n = random.Pick<int64_t>({64, 67});
+  const int64_t k = random.Pick<int64_t>({64, 67, 130, 1101});
+  const int64_t most = random.Pick({1, 4, 4, 127, 127});
+  const int64_t least = random.Pick<int64_t>({-most, -most, most - 1});
+  const auto next = [&] {
+    const auto value = static_cast<Real>(random.Between(least, most));
+    return value == 0 && random.OneIn(2) ? -value : value;
+  };
+  Reals a(m * k);
+  Reals b(k * n);
+  Reals bias(n);
+  for (Reals* values : {&a, &b}) std::ranges::generate(*values, next);
+  std::fill_n(a.begin(), k, -0.0);
+  for (Real& value : bias) value = static_cast<Real>(random.Between(-9, 9));
+  if (random.OneIn(2)) {
+    Reals& values = *random.Pick({&a, &b, &bias});
+    values[random.Between(0, std::ssize(values) - 1)] = random.Pick<Real>(
+        {0.5, 0x1p-14, 128, -128, -0.0, 0x1p24 - 1, INFINITY, NAN});
+  }
+  return {TensorOf(type, {m, k}, a), TensorOf(type, {k, n}, b),
+          TensorOf(kFloat32, {n}, bias)};
+}
+
+TEST(UnitOracleTest, SumsOfWholeNumbersAreThoseOfTheUnit) {
+  Random random(8);
+  for (int i = 0; i < 48 && !HasFailure(); ++i) {
+    const DataType type = random.Pick({kFloat16, kBFloat16, kFloat32});
+    const Problem problem = WholeNumberProblem(random, type);
+    // The oracle of a block-fused unit is slow.
+    if (problem.a.layout().shape()[1] > 1000 || random.OneIn(3)) {
+      CheckOnEveryTarget(problem, "fp32", oracle::Fp32Sum);
+      continue;
+    }
+    const oracle::BlockFused unit = {.block = 16,
+                                     .align = random.Pick({9, 13, 25}),
+                                     .result = random.Pick({10, 23})};
+    CheckOnEveryTarget(problem,
+                       absl::StrCat("block=16,round=trunc,align=", unit.align,
+                                    ",result=", unit.result),
+                       [&](Real bias, auto products) {
+                         return oracle::BlockFusedSum(unit, type, type, bias,
+                                                      products);
+                       });
+  }
+}
+
 // bias + the sum of a[k] b[k].
 Real DotProduct(const std::string& unit, DataType type, const Reals& a,
                 const Reals& b, Real bias) {

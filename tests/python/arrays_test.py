@@ -196,3 +196,14 @@ def test_bad_input_is_a_value_error(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         npuref.convert(*arguments, **options)
     assert (X == 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int4"])
+def test_a_large_result_starts_on_a_cache_line(dtype):
+    for rows in range(300, 308):
+        x = np.arange(rows * 256, dtype="float32").reshape(rows, 256) % 7
+        y = npuref.cast(x, dtype)
+        assert y.ctypes.data % 64 == 0
+        assert y.flags.c_contiguous
+        assert y.flags.writeable
+        np.testing.assert_array_equal(y.astype("float32"), x)
