@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "npuref_core_library", "npuref_library")
+load("//tools:rules.bzl", "npuref_core_library", "npuref_layer")
 
 package(default_visibility = ["//:above_base"])
 
@@ -14,17 +14,9 @@ npuref_core_library(
     ],
 )
 
-npuref_library(
+npuref_layer(
     name = "base",
-    srcs = [
-        "buffer.cc",
-        "job.cc",
-        "share.cc",
-        "status.cc",
-        "table.cc",
-        "text.cc",
-        "thread_pool.cc",
-    ],
+    srcs = glob(["*.cc"]),
     hdrs = [
         "buffer.h",
         "job.h",

@@ -13,9 +13,6 @@ namespace {
 // smaller ones gains nothing, and nor does fetching their source ahead.
 constexpr int64_t kStreamBytes = 10 << 20;
 
-// Two bands of this size, the one in use and the next, fit an L2 cache.
-constexpr int64_t kMostBandBytes = 256 << 10;
-
 class Scheduler {
  public:
   Scheduler(const Box& box, const Cast& cast) : moves_(cast.IsMove()) {
@@ -190,8 +187,7 @@ class Scheduler {
   }
 
   // Memory is fastest when it is read in order of address, and a tile reads
-  // many rows at once. A band is the least run of tiles that covers a piece of
-  // the source whole, so each band fetches the next, from start to end.
+  // many rows at once. So each band fetches the next, from start to end.
   void ChooseLookahead() {
     int64_t span = step_.src_bits;
     int64_t volume = step_.src_bits;

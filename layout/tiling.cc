@@ -98,8 +98,9 @@ bool Tiling::MayGrow(int loop) const {
 bool Tiling::PrefersLongerReads(int64_t read_bits, int64_t write_bits) const {
   if (WritesAlias() || StreamsSplitLines()) return 4 * read_bits < write_bits;
   // Sixteen lines in a row stream at full speed, and more only add source rows.
+  // Four are enough where more rows could no longer be fetched ahead.
   if (step_.stream && step_.kernel == Kernel::kCopy)
-    return write_bits >= 16 * kLineBits;
+    return write_bits >= (FillsBand() ? 4 : 16) * kLineBits;
   return read_bits < 4 * write_bits;
 }
 
@@ -134,6 +135,14 @@ bool Tiling::WritesAlias() const {
   return step_.kernel == Kernel::kTranspose &&
          loops_[src_inner_].extent > kWays &&
          loops_[src_inner_].dst % kWayBits == 0;
+}
+
+// Whether the rows of the source that a copy's tile reads fit a band, and twice
+// as many would not.
+bool Tiling::FillsBand() const {
+  if (loops_.size() < 2) return false;
+  const int64_t bytes = tile_[1] * loops_[1].src / 8;
+  return bytes <= kMostBandBytes && 2 * bytes > kMostBandBytes;
 }
 
 // Whether a streamed copy's pieces end within lines, which it must read first.

@@ -14,6 +14,10 @@ namespace npuref {
 // Strides in bits, in order of destination stride.
 using LoopNest = FixedVector<Loop, kMaxLoops + 1>;
 
+// A band is the least run of tiles that covers a piece of the source whole. Two
+// of this size, the one in use and the next, fit an L2 cache.
+inline constexpr int64_t kMostBandBytes = 256 << 10;
+
 class Tiling {
  public:
   // `step` has its kernel, widths, padding and streaming. `src_inner` is the
@@ -55,6 +59,7 @@ class Tiling {
   int NextToGrow() const;
   bool IsPlainTranspose() const;
   bool IsWideTranspose() const;
+  bool FillsBand() const;
   bool StreamsSplitLines() const;
   bool ReadsAlias() const;
   int64_t MostBytes() const;

@@ -1,8 +1,8 @@
-load("//tools:rules.bzl", "npuref_library")
+load("//tools:rules.bzl", "npuref_layer")
 
 package(default_visibility = ["//:above_selftest"])
 
-npuref_library(
+npuref_layer(
     name = "selftest",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
@@ -11,6 +11,7 @@ npuref_library(
         "//base:core",
         "//kernels",
         "//layout",
+        "//ops",
         "//selftest/oracle",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",

@@ -56,6 +56,7 @@ absl::Status CheckFp32(Trial& trial);
 absl::Status CheckInt32(Trial& trial);
 absl::Status CheckExact(Trial& trial);
 absl::Status CheckBlockFused(Trial& trial);
+absl::Status CheckOperators(Trial& trial);
 
 }  // namespace npuref
 
