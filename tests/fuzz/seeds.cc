@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -205,6 +206,13 @@ std::vector<std::string> FuzzSeeds(std::string_view target,
         "FRACTAL_Z",           "nChw16c",
         "ABcd4b16a4b",         "67108868",
         "N, C/16, H, W, C%16", "(H W C%4)/C0, N/16, N%16, (H W C%4)%C0, C/4"};
+  if (target == "journal") {
+    std::string text =
+        "npuref journal 1|write|a|.npuref-partial/0|delete|b/beside|"
+        ".npuref-partial/1";
+    std::ranges::replace(text, '|', '\0');
+    return {text};
+  }
   if (target == "unit")
     return {"h100",
             "block=16,align=25,result=23,round=trunc",

@@ -47,6 +47,7 @@
 #include "npuref/serialization/file_notes.h"
 #include "npuref/serialization/graph_json.h"
 #include "npuref/serialization/io/checksum.h"
+#include "npuref/serialization/io/journal.h"
 #include "npuref/serialization/io/mapped_file.h"
 #include "npuref/serialization/json/json.h"
 #include "npuref/serialization/npr_reader.h"
@@ -324,6 +325,23 @@ absl::Status StrategyText(std::string_view input,
   return Multiply({.distribution = Distribution{strategy}});
 }
 
+// Follows a journal that a dead writer has left. No journal may reach the file
+// beside its folder.
+absl::Status Journal(std::string_view input, const std::string& scratch) {
+  namespace fs = std::filesystem;
+  const std::string folder = scratch + "/journaled";
+  fs::remove_all(folder);
+  fs::create_directories(folder + "/.npuref-partial");
+  for (const char* name : {"/a", "/.npuref-partial/0.old", "/../beside"})
+    std::ofstream(folder + name) << name;
+  std::ofstream(folder + "/.npuref-journal", std::ios::binary) << input;
+  absl::Status status = UndoUnfinishedChanges(folder);
+  std::string beside;
+  std::ifstream(scratch + "/beside") >> beside;
+  if (beside != "/../beside") std::abort();
+  return status;
+}
+
 constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
                                    {"npz", ReadAll<kNpzKind>},
                                    {"safetensors", ReadAll<kSafetensorsKind>},
@@ -338,6 +356,7 @@ constexpr FuzzTarget kTargets[] = {{"npy", ReadAll<kNpyKind>},
                                    {"graph", GraphFile},
                                    {"recipe", RecipeFile},
                                    {"packing", PackRecordText},
+                                   {"journal", Journal},
                                    {"format", FormatText},
                                    {"unit", UnitText},
                                    {"strategy_text", StrategyText}};
