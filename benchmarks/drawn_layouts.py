@@ -28,7 +28,7 @@ class Change:
 
 
 def one_of(rng: Random, choices: Sequence[T]) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def any_type(rng: Random) -> str:

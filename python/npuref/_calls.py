@@ -75,7 +75,7 @@ class _CheckedCall:
 
     def run(self, data: list[Array], threads: int | None) -> Any:
         addresses = self._pack_addresses(*map(address_of, data))
-        results = self._results_type()
+        results: Any = self._results_type()
         if status := lib.npuref_call_run(
             self._handle.address, addresses, c_threads(threads), results, self._room
         ):

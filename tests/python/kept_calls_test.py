@@ -51,7 +51,7 @@ def test_values_are_checked_at_every_call():
     x, weight = whole(1, 6, 8), whole(2, 2, 8, 4)
 
     def run(*ends):
-        return npuref.call("GroupedMatmul", x, weight, group_list=np.array(ends))
+        return npuref.call("GroupedMatmul", x, weight, group_list=np.array(ends), group_type=0)
 
     run(2, 6)
     with pytest.raises(ValueError, match="group_list"):
