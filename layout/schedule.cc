@@ -146,7 +146,9 @@ class Scheduler {
     if (step_.kernel != Kernel::kZero) {
       // A store must first read its line, unless it is streamed. The tiles go
       // in the order of whichever side then costs more.
-      const auto stride = step_.stream ? &Loop::src : &Loop::dst;
+      const bool follows_source =
+          step_.stream || step_.src_bits > step_.dst_bits;
+      const auto stride = follows_source ? &Loop::src : &Loop::dst;
       std::ranges::sort(step_.walks, {},
                         [&](const Step::Walk& w) { return w.loop.*stride; });
     }
