@@ -30,10 +30,13 @@ def cache():
 )
 def test_an_action_declares_its_tools_and_names_no_cache(cache, mnemonic, inputs):
     query = f'mnemonic("{mnemonic}", //cli:npuref)'
-    (action,) = json.loads(output("./bazelw", "aquery", "--output=jsonproto", query))["actions"]
-    assert cache not in " ".join(action["arguments"])
-    declared = re.search(r"Inputs: .*", output("./bazelw", "aquery", query))[0]
-    assert [name for name in inputs if name not in declared] == []
+    # A server that has built the tests knows the target in two configurations.
+    actions = json.loads(output("./bazelw", "aquery", "--output=jsonproto", query))["actions"]
+    declared = re.findall(r"Inputs: .*", output("./bazelw", "aquery", query))
+    assert len(actions) == len(declared) > 0
+    for action, files in zip(actions, declared):
+        assert cache not in " ".join(action["arguments"])
+        assert [name for name in inputs if name not in files] == []
 
 
 def test_a_copy_of_the_command_loads_only_its_own_libraries_and_glibc(cache, tmp_path):
