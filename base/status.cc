@@ -1,7 +1,16 @@
 #include "npuref/base/status.h"
 
+#include "absl/base/config.h"
 #include "absl/strings/escaping.h"
 #include "npuref/base/out_of_memory.h"
+
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+// Abseil fills its table of errno's messages once, under the guard of a static.
+// Its library is not instrumented, so the sanitizer cannot see that guard.
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:libabsl_strerror.so";
+}
+#endif
 
 namespace npuref {
 
