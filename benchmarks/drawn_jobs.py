@@ -1,6 +1,7 @@
 """The jobs of drawn.py. Each draws its shapes, and checks npuref's result before it is timed.
 
-All arrays are as numpy allocates them, which is not on a cache line.
+Arrays are as numpy allocates them, which is not on a cache line. The exception is the source of a
+change back from a blocked format, which npuref has allocated.
 """
 
 from collections.abc import Callable, Iterator

@@ -10,7 +10,6 @@ import numpy as np
 Random = np.random.Generator
 T = TypeVar("T")
 
-ITEM_BYTES = {"int8": 1, "float16": 2, "float32": 4}
 CHANNELS = (24, 48, 64, 80, 128, 192, 256, 320, 512, 768, 1024, 2048)
 IMAGE_SIDES = (7, 13, 14, 19, 28, 38, 56)
 MODEL_WIDTHS = (577, 768, 1024, 1536, 2560, 4096, 5120, 13824)
@@ -37,7 +36,7 @@ def any_type(rng: Random) -> str:
 
 def how_many(rng: Random, dtype: str, *part: int) -> int:
     """How many parts of that shape make a tensor of a drawn size."""
-    return math.ceil(2 ** rng.uniform(20, 26) / ITEM_BYTES[dtype] / math.prod(part))
+    return math.ceil(2 ** rng.uniform(20, 26) / np.dtype(dtype).itemsize / math.prod(part))
 
 
 def activation(rng: Random, plain: str) -> Change:

@@ -55,7 +55,9 @@ HWY_NOINLINE void CopyFixed(const Tile& tile, const uint8_t* src,
 template <int kSize>
 HWY_NOINLINE void StreamFixed(const Tile& tile, const uint8_t* src,
                               uint8_t* dst) {
-  const hn::FixedTag<uint8_t, 16> block;
+  constexpr int kBlock = 16;
+  constexpr int kBlocksPerLine = kLine / kBlock;
+  const hn::FixedTag<uint8_t, kBlock> block;
   const int64_t pitch = tile.loops[1].src;
   const int64_t size = tile.loops[1].extent * kSize;
   const bool has_earlier_part = tile.has_earlier_part;
@@ -65,15 +67,15 @@ HWY_NOINLINE void StreamFixed(const Tile& tile, const uint8_t* src,
   };
   uintptr_t upcoming = tile.upcoming;
   // The next tile goes on where each row of this one ends.
-  const int64_t row = tile.cold && tile.loops[2].src == kSize
-                          ? tile.loops[2].extent * kSize
-                          : 0;
+  const int64_t to_next_tile = tile.cold && tile.loops[2].src == kSize
+                                   ? tile.loops[2].extent * kSize
+                                   : 0;
   ForEachPlane(
       tile, src, dst,
       [&](const uint8_t* from, uint8_t* to) HWY_ATTR NPUREF_INLINED {
         const auto stream_until = [&](int64_t place, int64_t end) HWY_ATTR {
 #pragma clang loop unroll(disable)
-          for (; place < end; place += 16)
+          for (; place < end; place += kBlock)
             hn::Stream(hn::LoadU(block, from + source_of(place)), block,
                        to + place);
         };
@@ -82,18 +84,22 @@ HWY_NOINLINE void StreamFixed(const Tile& tile, const uint8_t* src,
           place += kLine;
           stream_until(0, std::min(place, size));
         }
-        int64_t blocks[4];
-        for (int i = 0; i < 4; ++i) blocks[i] = source_of(place + 16 * i);
+        // Where the first line's blocks lie in the source. Each later line's
+        // lie `shift` further on.
+        int64_t sources[kBlocksPerLine];
+        for (int i = 0; i < kBlocksPerLine; ++i)
+          sources[i] = source_of(place + kBlock * i);
 #pragma clang loop unroll(disable)
-        for (int64_t line = 0; place + kLine <= size;
-             place += kLine, line += kLine / kSize * pitch) {
+        for (int64_t shift = 0; place + kLine <= size;
+             place += kLine, shift += kLine / kSize * pitch) {
           if (upcoming != 0)
             FetchLine(std::exchange(upcoming, upcoming + kLine));
           NPUREF_UNROLL
-          for (int i = 0; i < 4; ++i) {
-            const uint8_t* piece = from + (line + blocks[i]);
-            if (upcoming == 0 && 16 * i % kSize == 0) Prefetch<1>(piece, row);
-            hn::Stream(hn::LoadU(block, piece), block, to + place + 16 * i);
+          for (int i = 0; i < kBlocksPerLine; ++i) {
+            const uint8_t* piece = from + (shift + sources[i]);
+            if (upcoming == 0 && kBlock * i % kSize == 0)
+              Prefetch<1>(piece, to_next_tile);
+            hn::Stream(hn::LoadU(block, piece), block, to + place + kBlock * i);
           }
         }
         if (!has_later_part) stream_until(place, size);

@@ -93,10 +93,11 @@ void JoinRuns(Tile& tile) {
 
 // The walk along which a step's streamed tiles may share cache lines, or -1.
 int WalkWithinLines(const Step& step) {
-  // Tiles are long enough that each reaches back only into the one before it.
+  // A tile of at least a line reaches back only into the one before it.
+  constexpr int64_t kLineBits = 8 * kLine;
   const bool reaches_back = step.stream && step.kernel == Kernel::kCopy &&
                             !step.staged && !step.cast_first &&
-                            step.tile[1].extent * step.tile[1].dst >= 8 * kLine;
+                            step.tile[1].extent * step.tile[1].dst >= kLineBits;
   for (int i = 0; reaches_back && i < step.walks.size(); ++i) {
     if (step.walks[i].cuts == 1) return i;
   }

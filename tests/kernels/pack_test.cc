@@ -7,6 +7,7 @@
 
 #include "npuref/kernels/gemm.h"
 #include "npuref/kernels/gemm_whole_numbers.h"
+#include "npuref/selftest/oracle/formats.h"
 #include "npuref/selftest/oracle/numbers.h"
 #include "npuref/tests/support/support.h"
 
@@ -17,10 +18,8 @@ using enum DataType;
 
 NPUREF_SUITE_ON_EVERY_TARGET(PackTest);
 
-oracle::Real ValueAt(DataType type, const std::byte* place) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, place, ItemSize(type));
-  return oracle::Decode(type, bits);
+oracle::Real ValueAt(DataType type, Bytes bytes, int64_t index) {
+  return oracle::Decode(type, oracle::Get(type, bytes, index));
 }
 
 // Returns whether the target has a loop for the type.
@@ -45,9 +44,9 @@ bool CheckPanels(Random& random, DataType type) {
     const int64_t column = i / panel / rows * panel + i % panel;
     const oracle::Real want =
         column < columns
-            ? ValueAt(type, block.data + row * pitch + ByteSize(type, column))
+            ? ValueAt(type, in.bytes().subspan(row * pitch), column)
             : 0;
-    const oracle::Real got = ValueAt(packed, &out.bytes()[ByteSize(packed, i)]);
+    const oracle::Real got = ValueAt(packed, out.bytes(), i);
     const bool is_same =
         std::isnan(want)
             ? std::isnan(got)
