@@ -37,11 +37,13 @@ constexpr Hypothesis kBeforeLayout[] = {SwappedRanks, OtherWindow};
 constexpr Hypothesis kOfLayout[] = {OtherC0,      TransposedResult, OtherFormat,
                                     OtherType,    ConvertedTwice,   RowPitch,
                                     ShiftedBuffer};
-constexpr Hypothesis kOfValues[] = {
-    WrongReduce,    MisappliedValues, OtherRounding,  Overflow,
-    OtherEncoding,  UnwrittenTiles,   NarrowedInputs, MisreadLineValues,
-    OtherFactor,    MiscountedK,      PaddingRead,    NarrowAccumulator,
-    MisplacedByMap, StaleAccumulator, MisreadOperand, MisplacedAnyhow};
+constexpr Hypothesis kOfValues[] = {WrongReduce,   MisappliedValues,
+                                    OtherRounding, Overflow,
+                                    OtherEncoding, UnwrittenTiles};
+constexpr Hypothesis kSolvedFor[] = {
+    NarrowedInputs, MisreadLineValues, OtherFactor,    MiscountedK,
+    PaddingRead,    NarrowAccumulator, MisplacedByMap, StaleAccumulator,
+    MisreadOperand, MisplacedAnyhow};
 // These can explain errors that are each within their limits.
 constexpr Hypothesis kOfSmallErrors[] = {
     MisappliedValues,  NarrowedInputs,   MisreadLineValues, MiscountedK,
@@ -102,13 +104,16 @@ void Diagnose(const Expectation& expectation, Bytes actual,
     TestEach(kBeforeLayout, evidence, best);
     TestEach(kOfLayout, evidence, best);
     TestEach(kOfValues, evidence, best);
-    if (!best.cause() && best.note().empty() && context.spec != nullptr)
-      result.follow_up = FollowUpCase(evidence, *context.spec);
+    if (context.solves_for_cause) {
+      TestEach(kSolvedFor, evidence, best);
+      if (!best.cause() && best.note().empty() && context.spec != nullptr)
+        result.follow_up = FollowUpCase(evidence, *context.spec);
+    }
   }
-  const bool may_lie_below_limits = expectation.rule.kind == Rule::kResidual &&
-                                    expectation.derivation != nullptr &&
-                                    result.special_mismatches == 0 &&
-                                    result.mismatches < kFewMismatches;
+  const bool may_lie_below_limits =
+      context.solves_for_cause && expectation.rule.kind == Rule::kResidual &&
+      expectation.derivation != nullptr && result.special_mismatches == 0 &&
+      result.mismatches < kFewMismatches;
   if (!best.cause() && may_lie_below_limits && findings.want && findings.got) {
     const std::vector<uint8_t> marks = LargerErrors(findings);
     best.suspect_ks.clear();

@@ -66,6 +66,10 @@ struct CaseContext {
   bool may_round = false;
   // False for one of many pieces, after others were diagnosed.
   bool seeks_cause = true;
+  // False for one of many ranks, after others were diagnosed. The causes that
+  // are solved for take time in proportion to the whole inputs, however small
+  // the rank's slice is.
+  bool solves_for_cause = true;
 };
 
 struct Element {

@@ -174,7 +174,8 @@ absl::StatusOr<Comparison> JudgePieces(const Expectation& expectation,
   const auto judge_whole = [&](Bytes bytes) {
     return JudgeAndDiagnose(as_whole, bytes, ranks, wishes.metrics,
                             wishes.error_map, pool,
-                            {.may_round = expectation.rule.NeedsComputation()});
+                            {.may_round = expectation.rule.NeedsComputation(),
+                             .solves_for_cause = context.solves_for_cause});
   };
   if (std::ssize(actual) != layout.byte_size()) return judge_whole(actual);
   int64_t judged = 0;

@@ -24,6 +24,8 @@ namespace {
 
 // A swap is not looked for among more.
 constexpr size_t kMaxRanksSearched = 1024;
+// So many failing ranks of one output get the whole search for a cause.
+constexpr int64_t kMaxRanksSolvedFor = 64;
 
 std::string RankName(const std::string& folder) {
   return absl::StrReplaceAll(folder, {{"_", " "}});
@@ -35,6 +37,13 @@ bool OnlyMovesData(const Case& spec) {
   const Operator* op = FindOperator(spec.op);
   return op != nullptr && op->spread == Operator::Spread::kStackedRanks &&
          !op->HasOption("reduce") && !op->HasOption("unit");
+}
+
+// Whether a failure reads the same on any rank that holds the same bytes, but
+// for the rank's name in its pattern.
+bool HoldsForOtherRanks(const Comparison& failure, const GoldenFile& file) {
+  return !file.name.folder.empty() && file.name.role == Role::kOutput &&
+         !(failure.cause && failure.cause->name == "ranks-swapped");
 }
 
 ResultPart ResultOf(const GoldenFile& file) {
@@ -222,7 +231,8 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
   if (!equal) FindRanks(file, output);
   RankContext& ranks = equal ? none : *output.ranks;
   ranks.own = RankName(file.name.folder);
-  CaseContext context;
+  CaseContext context = {.solves_for_cause =
+                             output.failures < kMaxRanksSolvedFor};
   if (bound_ && !external_) context.spec = &spec_->root.value();
   for (size_t i = 0; i < inputs_.size(); ++i)
     context.inputs.push_back(
@@ -232,6 +242,12 @@ absl::StatusOr<Comparison> GoldenJudge::JudgeFile(const GoldenFile& file,
                                        {.metrics = options_.metrics,
                                         .error_map = options_.error_map},
                                        pool_, context));
+  if (!result.passed) ++output.failures;
+  if (!result.passed && !result.cause && !context.solves_for_cause) {
+    absl::StrAppend(&result.pattern,
+                    "; the whole search for a cause is made only on the first ",
+                    kMaxRanksSolvedFor, " ranks that fail");
+  }
   if (has_unchecked_input_ && !passes_anyway) {
     result.warnings.emplace_back(
         "the verdict rests on input files of which this golden has no "
@@ -253,15 +269,21 @@ absl::StatusOr<Comparison> GoldenJudge::Compare(const GoldenFile& file,
   const std::string checksum = Checksum(actual);
   const std::string key = absl::StrCat(
       ToString(file.offset), file.layout.ToString(), file.checksum, checksum);
+  const std::string rank = RankName(file.name.folder);
   Comparison result;
-  if (const auto known = output.passes.find(key);
-      known != output.passes.end()) {
-    result = known->second;
+  if (const auto known = output.results.find(key);
+      known != output.results.end()) {
+    result = known->second.comparison;
+    absl::StrReplaceAll(
+        {{" of " + known->second.rank, rank.empty() ? "" : " of " + rank}},
+        &result.pattern);
   } else {
     const bool equal = std::ssize(actual) == file.layout.byte_size() &&
                        checksum == file.checksum;
     NPUREF_ASSIGN_OR_RETURN(result, JudgeFile(file, actual, equal, output));
-    if (result.passed) output.passes.emplace(key, result);
+    if (result.passed || HoldsForOtherRanks(result, file))
+      output.results.emplace(key,
+                             RankResult{.rank = rank, .comparison = result});
   }
   result.file = file.name.File();
   std::erase_if(result.warnings, [&](const std::string& warning) {

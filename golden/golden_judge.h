@@ -49,6 +49,12 @@ class GoldenJudge {
     kVerified
   };
 
+  struct RankResult {
+    // Such as "rank 3".
+    std::string rank;
+    Comparison comparison;
+  };
+
   // What the ranks' results of one output share.
   struct Output {
     // A warning is given once.
@@ -57,7 +63,9 @@ class GoldenJudge {
     std::vector<SharedTensor> rank_goldens;
     // By the slice, and the checksums of the golden and of the device's tensor.
     // After an AllReduce, most ranks repeat one of these.
-    std::map<std::string, Comparison> passes;
+    std::map<std::string, RankResult> results;
+    // How many different results have failed so far.
+    int64_t failures = 0;
   };
 
   GoldenJudge(Manifest manifest, CompareOptions options, ThreadPool* pool)
