@@ -96,7 +96,11 @@ absl::StatusOr<PackRecord> RecordOf(const Model& model,
   record.casts.insert(record.casts.end(), options.casts.begin(),
                       options.casts.end());
   const PackCast cast = PackCast::Of(options);
-  if (cast.rounding) record.cast.rounding = cast.rounding;
+  // In C++, options that name no mode hold rint. That must not replace the mode
+  // by which an earlier pack was rounded, unless there is more to cast.
+  const bool keeps_mode = model.recipe != nullptr && options.casts.empty() &&
+                          cast.rounding == Rounding::kRint;
+  if (cast.rounding && !keeps_mode) record.cast.rounding = cast.rounding;
   record.cast.saturate |= cast.saturate;
   return record;
 }

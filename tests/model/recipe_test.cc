@@ -120,6 +120,22 @@ TEST(FrozenRecipeTest, Version1UnpacksAndEqualsAFreshPack) {
   EXPECT_EQ(comparison.Text(), "ok: 4 tensors on 2 ranks\n");
 }
 
+TEST(ReshardByRecipeTest, DefaultOptionsKeepTheModeOfRounding) {
+  const Folder folder;
+  const std::string frozen = "tests/model/frozen_recipe_v1/";
+  PackOptions first;
+  first.tp = 2;
+  first.recipe = frozen + "recipe.json";
+  first.variables = {"heads=1"};
+  first.cast.rounding = Rounding::kFloor;
+  ASSERT_OK(PackModel({frozen + "model.safetensors"}, folder / "first", first));
+  PackOptions second;
+  second.tp = 1;
+  ASSERT_OK(PackModel({folder / "first"}, folder / "second", second));
+  EXPECT_THAT(folder.Read("second/packing.json"),
+              ::testing::HasSubstr(R"("round": "floor")"));
+}
+
 }  // namespace
 
 }  // namespace npuref
