@@ -18,9 +18,9 @@ struct npuref_plan {
 namespace npuref::capi {
 namespace {
 
-// Threads last for one call, and starting one costs about as much as moving
-// this.
-constexpr size_t kBytesPerThread = 1 << 20;
+// Threads last for one call, and starting and ending one costs about as much
+// as moving this.
+constexpr size_t kBytesPerThread = 2 << 20;
 
 absl::StatusOr<Plan> MakeStrided(const Conversion::Layouts& layouts,
                                  const Shape& strides, CastOptions options) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
 #include "npuref/base/buffer.h"
@@ -230,8 +231,10 @@ Rect LargestBlock(const Contraction& contraction, int threads) {
   return {.rows = rows, .columns = BlockSide(shape.back(), most_columns)};
 }
 
+// One of the threads runs `side_task` first, while the others begin to sweep.
 absl::Status SweepOutputs(const Contraction& contraction,
                           const TensorRef& actual, std::byte* truth,
+                          absl::FunctionRef<absl::Status()> side_task,
                           ThreadPool* pool, ResidualFindings& findings) {
   const Shape& shape = contraction.box.shape;
   const int last = shape.size() - 1;
@@ -253,14 +256,15 @@ absl::Status SweepOutputs(const Contraction& contraction,
   blocks[last] = CeilDiv(shape[last], sweep.block_columns);
   std::vector<std::unique_ptr<BlockJudge>> judges(ThreadCount(pool));
   NPUREF_RETURN_IF_ERROR(
-      TryParallelFor(pool, ElementCount(blocks),
+      TryParallelFor(pool, 1 + ElementCount(blocks),
                      [&](int64_t task, int worker) -> absl::Status {
                        const DefaultFloatMode float_mode;
+                       if (task == 0) return side_task();
                        if (!judges[worker]) {
                          judges[worker] = std::make_unique<BlockJudge>(sweep);
                          NPUREF_RETURN_IF_ERROR(judges[worker]->Allocate());
                        }
-                       Shape corner = Unravel(task, blocks);
+                       Shape corner = Unravel(task - 1, blocks);
                        corner[last - 1] *= sweep.block_rows;
                        corner[last] *= sweep.block_columns;
                        return judges[worker]->Run(corner);
@@ -286,6 +290,29 @@ absl::StatusOr<std::optional<std::string>> FindWholeFault(
                          *surplus > 0 ? "large" : "small");
 }
 
+// What the tests of the whole residual find in a sample of the outputs.
+struct SampleFindings {
+  static absl::StatusOr<SampleFindings> Of(const Contraction& contraction,
+                                           const TensorRef& actual) {
+    SampleFindings findings;
+    if (contraction.depth() == 0) return findings;
+    NPUREF_ASSIGN_OR_RETURN(const ResidualSample sample,
+                            ResidualSample::Take(contraction, actual));
+    const LostKTest lost_k(sample);
+    const GainTest gain(sample, lost_k);
+    NPUREF_ASSIGN_OR_RETURN(findings.fault,
+                            FindWholeFault(sample, lost_k, gain));
+    if (findings.fault) return findings;
+    NPUREF_ASSIGN_OR_RETURN(findings.sensitivity,
+                            Sensitivity::Of(sample, lost_k, gain));
+    return findings;
+  }
+
+  std::optional<std::string> fault;
+  // Unless there is a fault.
+  Sensitivity sensitivity;
+};
+
 }  // namespace
 
 absl::StatusOr<ResidualFindings> JudgeResidual(const Contraction& contraction,
@@ -297,20 +324,18 @@ absl::StatusOr<ResidualFindings> JudgeResidual(const Contraction& contraction,
   const DefaultFloatMode float_mode;
   NPUREF_ASSIGN_OR_RETURN(const OutputMatrices matrices,
                           OutputMatrices::Of(contraction, actual, pool));
-  NPUREF_RETURN_IF_ERROR(
-      SweepOutputs(contraction, matrices.ref, truth, pool, findings));
-  if (!findings.pattern.empty() || contraction.depth() == 0) return findings;
-  NPUREF_ASSIGN_OR_RETURN(const ResidualSample sample,
-                          ResidualSample::Take(contraction, matrices.ref));
-  const LostKTest lost_k(sample);
-  const GainTest gain(sample, lost_k);
-  NPUREF_ASSIGN_OR_RETURN(const std::optional<std::string> fault,
-                          FindWholeFault(sample, lost_k, gain));
-  findings.pattern = fault.value_or("");
-  if (!fault) {
-    NPUREF_ASSIGN_OR_RETURN(findings.sensitivity,
-                            Sensitivity::Of(sample, lost_k, gain));
-  }
+  SampleFindings of_sample;
+  const auto test_sample = [&]() -> absl::Status {
+    NPUREF_ASSIGN_OR_RETURN(of_sample,
+                            SampleFindings::Of(contraction, matrices.ref));
+    return absl::OkStatus();
+  };
+  NPUREF_RETURN_IF_ERROR(SweepOutputs(contraction, matrices.ref, truth,
+                                      test_sample, pool, findings));
+  // A noisy tile says more.
+  if (!findings.pattern.empty()) return findings;
+  findings.pattern = of_sample.fault.value_or("");
+  findings.sensitivity = std::move(of_sample.sensitivity);
   return findings;
 }
 
