@@ -1,5 +1,6 @@
-// The fp32 unit for a convolution in which each channel is a group of its own.
-// As matrices it has a single column, so here the lanes run across channels.
+// The fp32 and int32 units for a convolution in which each channel is a group
+// of its own. As matrices it has a single column, so here the lanes run across
+// channels.
 
 #ifndef NPUREF_KERNELS_DEPTHWISE_H_
 #define NPUREF_KERNELS_DEPTHWISE_H_
@@ -10,21 +11,25 @@
 namespace npuref {
 
 // One line of output pixels. Every array has its channels last.
+template <typename Factor, typename Sum>
 struct DepthwiseLine {
   int64_t pixels;
   int64_t channels;
   // The first pixel's patch, and the elements from one patch to the next.
-  const float* patches;
+  const Factor* patches;
   int64_t patch_step;
   // Where each tap lies in a patch, in the order of k.
   std::span<const int64_t> taps;
-  const float* weights;  // [taps][channels]
-  const float* start;    // [channels]
-  float* sums;           // [pixels][channels]
+  const Sum* weights;  // [taps][channels]
+  const Sum* start;    // [channels]
+  Sum* sums;           // [pixels][channels]
 };
 
 // The caller holds a DefaultFloatMode.
-void SumDepthwise(const DepthwiseLine& line);
+void SumDepthwise(const DepthwiseLine<float, float>& line);
+
+// These sums wrap.
+void SumDepthwise(const DepthwiseLine<int8_t, int32_t>& line);
 
 }  // namespace npuref
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <utility>
 
 #include "npuref/base/status.h"
@@ -9,6 +10,7 @@
 #include "npuref/layout/layout_internals.h"
 #include "npuref/layout/program.h"
 #include "npuref/layout/views.h"
+#include "npuref/ops/gemm/block_mover.h"
 #include "npuref/ops/gemm/depthwise.h"
 #include "npuref/ops/gemm/held_tensor.h"
 #include "npuref/ops/gemm/product.h"
@@ -50,11 +52,11 @@ absl::StatusOr<Factors> WeightsOf(const TensorRef& filter,
   const int64_t width = outputs % panel == 0 ? panel : outputs;
   NPUREF_ASSIGN_OR_RETURN(Tensor matrices,
                           geometry.FilterMatrices(filter, width));
-  return Factors::Owning(
-      std::move(matrices), shape,
-      width == outputs
-          ? Storage()
-          : Storage{.format = "..., C/C0, R, C%C0", .options = {.c0 = panel}});
+  return Factors::Owning(std::move(matrices), shape,
+                         width == outputs
+                             ? Storage()
+                             : Storage{.format = std::string(kPanelFormula),
+                                       .options = {.c0 = panel}});
 }
 
 // The boxes in which the output is computed: whole images, or else bands along

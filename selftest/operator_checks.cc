@@ -62,13 +62,13 @@ absl::Status CheckMatMul(Trial& trial, DataType type, const std::string& unit,
   return ExpectSums(trial, absl::StrCat(unit, " on ", Name(type)), got, sums);
 }
 
-absl::Status CheckDepthwise(Trial& trial) {
+absl::Status CheckDepthwise(Trial& trial, DataType type) {
   constexpr int64_t kChannels = 21;
   constexpr int64_t kTaps = 3;
   constexpr int64_t kPixels = 13;
   constexpr int64_t kWidth = kPixels + kTaps - 1;
-  const ExactFactors x(trial, DataType::kFloat32, {1, kChannels, 1, kWidth}, 1);
-  const ExactFactors w(trial, DataType::kFloat32, {kChannels, 1, 1, kTaps}, 1);
+  const ExactFactors x(trial, type, {1, kChannels, 1, kWidth}, 1);
+  const ExactFactors w(trial, type, {kChannels, 1, 1, kTaps}, 1);
   std::vector<double> sums(kChannels * kPixels);
   for (int64_t at = 0; at < std::ssize(sums); ++at) {
     const int64_t channel = at / kPixels;
@@ -79,9 +79,13 @@ absl::Status CheckDepthwise(Trial& trial) {
   }
   NPUREF_ASSIGN_OR_RETURN(const TensorRef image, TensorRef::Of(x.view));
   NPUREF_ASSIGN_OR_RETURN(const TensorRef filter, TensorRef::Of(w.view));
-  NPUREF_ASSIGN_OR_RETURN(const Tensor got,
-                          Conv2D(image, filter, {.groups = kChannels}));
-  return ExpectSums(trial, "a depthwise convolution", got, sums);
+  NPUREF_ASSIGN_OR_RETURN(
+      const Tensor got,
+      Conv2D(image, filter,
+             {.groups = kChannels, .out_type = DataType::kFloat32}));
+  return ExpectSums(trial,
+                    absl::StrCat("a depthwise convolution of ", Name(type)),
+                    got, sums);
 }
 
 }  // namespace
@@ -93,7 +97,8 @@ absl::Status CheckOperators(Trial& trial) {
       NPUREF_RETURN_IF_ERROR(CheckMatMul(trial, type, "fp32", step));
   }
   NPUREF_RETURN_IF_ERROR(CheckMatMul(trial, DataType::kFloat32, "exact", 0.5));
-  return CheckDepthwise(trial);
+  NPUREF_RETURN_IF_ERROR(CheckDepthwise(trial, DataType::kFloat32));
+  return CheckDepthwise(trial, DataType::kInt8);
 }
 
 }  // namespace npuref

@@ -63,7 +63,7 @@ bool BlockMover::CastsRows(const Rect& rect) const {
 
 absl::StatusOr<Layout> BlockMover::BlockLayout(const Shape& shape) const {
   if (scratch_.panel != 0) {
-    static const Format& panels = *new Format(*Format::Parse("C/C0, R, C%C0"));
+    static const Format& panels = *new Format(*Format::Parse(kPanelFormula));
     Format format = panels;
     NPUREF_RETURN_IF_ERROR(Format::Apply({.c0 = scratch_.panel}, {&format, 1}));
     return LayoutInternals::Make(scratch_.type, shape, format,

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -14,6 +15,9 @@
 #include "npuref/ops/gemm/blockwise_values.h"
 
 namespace npuref {
+
+// Matrices as the GEMM takes B: in panels of C0 columns, each of them by rows.
+inline constexpr std::string_view kPanelFormula = "..., C/C0, R, C%C0";
 
 // Moves rectangles between a stored batch of matrices and a block of scratch.
 // Contiguous rows go straight through a kernel. Any other storage needs a

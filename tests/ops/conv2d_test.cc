@@ -1,5 +1,6 @@
 #include "npuref/ops/conv2d.h"
 
+#include "npuref/ops/convolution.h"
 #include "npuref/selftest/oracle/units.h"
 #include "npuref/tests/support/tensors.h"
 
@@ -112,6 +113,70 @@ TEST_P(Conv2DTest, DepthwiseSumsAreThoseOfTheUnit) {
     EXPECT_TRUE(SameBytes(
         y.bytes(),
         Tensor::Copy(sums.ref(), y.layout(), options.out_cast)->bytes()))
+        << i;
+  }
+}
+
+TEST_P(Conv2DTest, DepthwiseInt8SumsAreThePlainOnes) {
+  Random random(5);
+  for (int i = 0; i < 12 && !HasFailure(); ++i) {
+    const int64_t channels = random.Between(2, 70);
+    Conv2DOptions options = {.strides = {1, random.Between(1, 2)},
+                             .pads = {1, 0, random.Between(0, 2), 1},
+                             .groups = channels,
+                             .out_type = kFloat32};
+    const Tensor x =
+        AnyTensor(random, kInt8, {2, channels, 4, random.Between(5, 24)});
+    const Tensor w =
+        AnyTensor(random, kInt8, {channels, 1, 3, random.Between(1, 3)});
+    // These sums are small enough for the oracle's float32.
+    const Tensor bias =
+        TensorOf(kInt32, {channels}, [&] { return random.Between(-999, 999); });
+    options.bias = bias.ref();
+    const Tensor y = Conv2D(x.ref(), w.ref(), options).value();
+    EXPECT_EQ(RealsOf(y.ref()), RealsOf(Expected(x, w, RealsOf(bias.ref()),
+                                                 options, y.layout().shape())
+                                            .ref()))
+        << i;
+  }
+}
+
+// A dense filter that is zero off its diagonal takes the GEMM's path.
+TEST_P(Conv2DTest, ADepthwiseEpilogueIsThatOfADiagonalFilter) {
+  Random random(6);
+  for (int i = 0; i < 16 && !HasFailure(); ++i) {
+    const int64_t channels = random.Between(2, 40);
+    const Tensor x = AnyTensor(random, kInt8, {2, channels, 5, 11});
+    const Tensor w = AnyTensor(random, kInt8, {channels, 1, 2, 3});
+    const Reals taps = RealsOf(w.ref());
+    const Shape dense = {channels, channels, 2, 3};
+    int64_t next = 0;
+    const Tensor diagonal = TensorOf(kInt8, dense, [&] {
+      const Shape at = Unravel(next++, dense);
+      return at[0] == at[1] ? taps[at[0] * 6 + at[2] * 3 + at[3]] : 0;
+    });
+    // Some sums wrap.
+    const Tensor bias = TensorOf(kInt32, {channels}, [&] {
+      return random.Pick({0, INT32_MAX - 9999}) + random.Between(-9999, 9999);
+    });
+    const Tensor scale = AnyTensor(random, kFloat32, {channels});
+    MatMulOptions product = {.bias = bias.ref(), .relu = i % 2 == 0};
+    if (i % 4 >= 2) {
+      product.scales.scale = scale.ref();
+      product.out_type = random.Pick({kFloat32, kBFloat16});
+    }
+    const auto convolved = [&](const Tensor& filter, int64_t groups) {
+      const Convolution convolution =
+          Convolution::OfImages(x.ref(), filter.ref(), {.groups = groups},
+                                product)
+              .value();
+      const Layout out =
+          Layout::Make(product.out_type.value_or(kInt32), convolution.shape())
+              .value();
+      return convolution.Run(out, nullptr).value();
+    };
+    EXPECT_TRUE(SameBytes(convolved(w, channels).bytes(),
+                          convolved(diagonal, 1).bytes()))
         << i;
   }
 }
