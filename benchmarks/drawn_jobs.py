@@ -20,7 +20,7 @@ from npuref.testing import assert_matmul
 Array = NDArray[Any]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Race:
     name: str
     peer: Callable[[], object]
@@ -28,7 +28,7 @@ class Race:
     ours: Callable[[int], object]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Job:
     name: str
     peer: str
@@ -66,7 +66,7 @@ def there_and_back(rng: Random, change: Change) -> Iterator[Race]:
         if out is back:
             np.testing.assert_array_equal(back, plain.astype(blocked.dtype).astype(plain.dtype))
         name = f"{src} to {dst}, {change.dtype} {change.shape} {options or ''}"
-        yield Race(name, partial(np.copyto, copied[0], copied[1]), ours)
+        yield Race(name=name, peer=partial(np.copyto, copied[0], copied[1]), ours=ours)
 
 
 def transforms(kinds: Kinds, each: int, rng: Random) -> Iterator[Race]:
@@ -86,7 +86,7 @@ def blas_race(a: Array, b: Array, unit: str, blas_type: str) -> Race:
     peer = partial(np.matmul, a.astype(blas_type), b.astype(blas_type))
     ours = on_threads(npuref.matmul, a, b, unit=unit)
     require_close(ours(1), peer())
-    return Race(f"{a.shape} by {b.shape}", peer, ours)
+    return Race(name=f"{a.shape} by {b.shape}", peer=peer, ours=ours)
 
 
 def products(dtype: str, unit: str, blas_type: str, rng: Random) -> Iterator[Race]:
@@ -121,7 +121,7 @@ def convolutions(rng: Random) -> Iterator[Race]:
         peer = partial(torch.nn.functional.conv2d, *tensors, padding=window // 2, groups=groups)
         ours = on_threads(npuref.conv2d, x, w, pads=[window // 2] * 4, groups=groups)
         require_close(ours(1), peer().numpy())
-        yield Race(f"{x.shape} by {w.shape}", peer, ours)
+        yield Race(name=f"{x.shape} by {w.shape}", peer=peer, ours=ours)
 
 
 def float32_product(a: Array, b: Array) -> Array:
@@ -137,7 +137,7 @@ def verdicts(rng: Random) -> Iterator[Race]:
         a, b = uniform(rng, "float16", m, k), uniform(rng, "float16", k, n)
         y = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.float16)
         ours = on_threads(assert_matmul, a, b, y)
-        yield Race(f"{a.shape} by {b.shape}", partial(numpy_verdict, a, b, y), ours)
+        yield Race(name=f"{a.shape} by {b.shape}", peer=partial(numpy_verdict, a, b, y), ours=ours)
 
 
 def casts(rng: Random) -> Iterator[Race]:
@@ -146,7 +146,7 @@ def casts(rng: Random) -> Iterator[Race]:
         peer = partial(torch.from_numpy(x).to, getattr(torch, name))
         ours = on_threads(npuref.cast, x, name)
         np.testing.assert_array_equal(ours(1).view(np.uint8), peer().view(torch.uint8).numpy())
-        yield Race(f"{x.size} to {name}", peer, ours)
+        yield Race(name=f"{x.size} to {name}", peer=peer, ours=ours)
 
 
 def small_products(rng: Random) -> Iterator[Race]:
@@ -154,22 +154,32 @@ def small_products(rng: Random) -> Iterator[Race]:
     require_close(npuref.matmul(a, b), float32_product(a, b))
     calls = range(200)
     yield Race(
-        "32, 32, 32",
-        lambda: [float32_product(a, b) for _ in calls],
-        lambda threads: [npuref.matmul(a, b, threads=threads) for _ in calls],
+        name="32, 32, 32",
+        peer=lambda: [float32_product(a, b) for _ in calls],
+        ours=lambda threads: [npuref.matmul(a, b, threads=threads) for _ in calls],
     )
 
 
 JOBS = (
-    Job("common layout changes", "`memcpy`", partial(transforms, COMMON_KINDS, 8)),
-    Job("rarer layout changes", "`memcpy`", partial(transforms, RARER_KINDS, 3)),
-    Job("casts from float32", "PyTorch", casts),
-    Job("the `fp32` unit, on float16", "`sgemm`", partial(products, "float16", "fp32", "float32")),
-    Job("the same, on whole numbers", "`sgemm`", exact_sums),
-    Job("the `int32` unit", "oneDNN or `sgemm`", int8_products),
-    Job("the `h100` unit", "`sgemm`", partial(products, "float16", "h100", "float32")),
-    Job("`exact`, on float32", "`dgemm`", partial(products, "float32", "exact", "float64")),
-    Job("Conv2D", "PyTorch", convolutions),
-    Job("a verdict", "numpy and `allclose`", verdicts),
-    Job("a 32³ MatMul", "numpy, with its casts", small_products),
+    Job(name="common layout changes", peer="`memcpy`", draw=partial(transforms, COMMON_KINDS, 8)),
+    Job(name="rarer layout changes", peer="`memcpy`", draw=partial(transforms, RARER_KINDS, 3)),
+    Job(name="casts from float32", peer="PyTorch", draw=casts),
+    Job(
+        name="the `fp32` unit, on float16",
+        peer="`sgemm`",
+        draw=partial(products, "float16", "fp32", "float32"),
+    ),
+    Job(name="the same, on whole numbers", peer="`sgemm`", draw=exact_sums),
+    Job(name="the `int32` unit", peer="oneDNN or `sgemm`", draw=int8_products),
+    Job(
+        name="the `h100` unit", peer="`sgemm`", draw=partial(products, "float16", "h100", "float32")
+    ),
+    Job(
+        name="`exact`, on float32",
+        peer="`dgemm`",
+        draw=partial(products, "float32", "exact", "float64"),
+    ),
+    Job(name="Conv2D", peer="PyTorch", draw=convolutions),
+    Job(name="a verdict", peer="numpy and `allclose`", draw=verdicts),
+    Job(name="a 32³ MatMul", peer="numpy, with its casts", draw=small_products),
 )

@@ -15,7 +15,7 @@ IMAGE_SIDES = (7, 13, 14, 19, 28, 38, 56)
 MODEL_WIDTHS = (577, 768, 1024, 1536, 2560, 4096, 5120, 13824)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Change:
     """From a plain format to a blocked one. The options are keywords of npuref.convert."""
 
@@ -46,7 +46,9 @@ def activation(rng: Random, plain: str) -> Change:
     side = one_of(rng, (224, 299) if is_picture else IMAGE_SIDES)
     extents = {"C": channels, "H": side, "W": side}
     extents["N"] = how_many(rng, dtype, max(channels, 16), side, side)
-    return Change(plain, "NC1HWC0", tuple(extents[axis] for axis in plain), dtype)
+    return Change(
+        plain=plain, blocked="NC1HWC0", shape=tuple(extents[axis] for axis in plain), dtype=dtype
+    )
 
 
 def dense_filter(rng: Random) -> Change:
@@ -54,14 +56,16 @@ def dense_filter(rng: Random) -> Change:
     side = one_of(rng, (1, 1, 3, 3, 3, 5, 7))
     one_output = (one_of(rng, CHANNELS[2:]), side, side)
     outputs = min(max(how_many(rng, dtype, *one_output), 32), 4096)
-    return Change("NCHW", "FRACTAL_Z", (outputs, *one_output), dtype)
+    return Change(plain="NCHW", blocked="FRACTAL_Z", shape=(outputs, *one_output), dtype=dtype)
 
 
 def matrix(rng: Random) -> Change:
     dtype = any_type(rng)
     width = one_of(rng, MODEL_WIDTHS)
     blocked = one_of(rng, ("FRACTAL_NZ", "FRACTAL_NZ", "FRACTAL_ZN"))
-    return Change("ND", blocked, (how_many(rng, dtype, width), width), dtype)
+    return Change(
+        plain="ND", blocked=blocked, shape=(how_many(rng, dtype, width), width), dtype=dtype
+    )
 
 
 def grouped_filter(rng: Random) -> Change:
@@ -69,21 +73,27 @@ def grouped_filter(rng: Random) -> Change:
     groups = one_of(rng, (32, outputs))
     side = one_of(rng, (3, 5))
     shape = (outputs, outputs // groups, side, side)
-    return Change("NCHW", "FRACTAL_Z", shape, "float16", {"groups": groups})
+    return Change(
+        plain="NCHW", blocked="FRACTAL_Z", shape=shape, dtype="float16", options={"groups": groups}
+    )
 
 
 def video(rng: Random) -> Change:
     dtype = any_type(rng)
     side = one_of(rng, IMAGE_SIDES[2:])
     clip = (one_of(rng, CHANNELS[:6]), 8, side, side)
-    return Change("NCDHW", "NDC1HWC0", (how_many(rng, dtype, *clip), *clip), dtype)
+    return Change(
+        plain="NCDHW", blocked="NDC1HWC0", shape=(how_many(rng, dtype, *clip), *clip), dtype=dtype
+    )
 
 
 def narrowed_matrix(rng: Random) -> Change:
     width = one_of(rng, MODEL_WIDTHS)
     shape = (how_many(rng, "float32", width), width)
     cast = one_of(rng, ("float16", "bfloat16"))
-    return Change("ND", "FRACTAL_NZ", shape, "float32", {"cast": cast})
+    return Change(
+        plain="ND", blocked="FRACTAL_NZ", shape=shape, dtype="float32", options={"cast": cast}
+    )
 
 
 Kinds = Sequence[Callable[[Random], Change]]

@@ -134,17 +134,24 @@ environment() {
   echo "$dir"
 }
 
+# apt_in DIR ARGUMENTS...: runs apt-get without root, with its lists and cache in DIR.
+apt_in() {
+  local dir=$1
+  shift
+  mkdir -p "$dir/lists/partial" "$dir/cache" &&
+    apt-get -qq "-oDir::State::Lists=$dir/lists" "-oDir::Cache=$dir/cache" \
+      -oDebug::NoLocking=1 "-oAPT::Sandbox::User=$(id -un)" "$@"
+}
+
 # unpack_debian_package PACKAGE SHA256 PATH DIR: moves the package's PATH to DIR.
 unpack_debian_package() {
   local package=$1 sha256=$2 path=$3 dir=$4 work=$4.apt
   has apt-get || return
   say "taking $package from the system's package mirror instead"
-  local apt=(apt-get -qq "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache"
-    -oDebug::NoLocking=1 "-oAPT::Sandbox::User=$(id -un)")
-  rm -rf "$work" && mkdir -p "$work/lists/partial" "$work/cache" && (
+  rm -rf "$work" && mkdir -p "$work" && (
     cd "$work" || exit
-    "${apt[@]}" update >&2
-    "${apt[@]}" download "$package" >&2 &&
+    apt_in "$work" update >&2
+    apt_in "$work" download "$package" >&2 &&
       sha256sum --check --quiet <<<"$sha256  $(echo ./*.deb)" >&2 &&
       dpkg -x ./*.deb root && mv "root/$path" "$dir"
   ) && rm -rf "$work"
