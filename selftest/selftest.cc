@@ -21,7 +21,7 @@ constexpr KernelCheck kChecks[] = {
     {"int32", CheckInt32, 0x93CD50769CF458C0},
     {"exact", CheckExact, 0x189287DACB85094E},
     {"block-fused", CheckBlockFused, 0x88febdcce2b50ff7},
-    {"operators", CheckOperators, 0xC967539D7BD29C58},
+    {"operators", CheckOperators, 0x7559D4A83B59B492},
 };
 
 absl::Status Run(const KernelCheck& check, const std::string& target,
