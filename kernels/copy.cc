@@ -201,6 +201,28 @@ void CopyBlocks(const Tile& tile, const uint8_t* src, uint8_t* dst,
   CopyMasked<kSize, false>(tile, src, dst);
 }
 
+HWY_NOINLINE void CopyAnyRuns(const Tile& tile, const uint8_t* src,
+                              uint8_t* dst) {
+  const int64_t size = tile.loops[0].extent * tile.width;
+  ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
+    CopyAny(from, size, to);
+  });
+}
+
+// For runs of under 16 bytes that follow each other in the destination, as an
+// image's three channels do. They are copied at 16 bytes, since the next one
+// overwrites the surplus. The last 16 of a plane are copied exactly.
+HWY_INLINE void CopyFewChannels(const Tile& tile, const uint8_t* src,
+                                uint8_t* dst) {
+  Tile part = tile;
+  Loop& runs = part.loops[1];
+  const int64_t early = runs.extent - 16;
+  runs.extent = early;
+  CopyFixed<16>(part, src, dst);
+  runs.extent = 16;
+  CopyAnyRuns(part, src + early * runs.src, dst + early * runs.dst);
+}
+
 void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
   const int64_t size = (tile.loops[0].extent + tile.pad) * tile.width;
   if (size == 32) return CopyBlocks<32>(tile, src, dst, stream);
@@ -208,9 +230,10 @@ void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
   if (tile.pad != 0) return CopyPadded(tile, src, dst);
   if (size == 16) return CopyFixed<16>(tile, src, dst);
   if (stream && size >= 4 * kLine) return StreamLongRuns(tile, src, dst);
-  ForEachRun(tile, src, dst, [=](const uint8_t* from, uint8_t* to) {
-    CopyAny(from, size, to);
-  });
+  const Loop& runs = tile.loops[1];
+  if (size < 16 && runs.dst == size && runs.src >= 16 && runs.extent > 16)
+    return CopyFewChannels(tile, src, dst);
+  CopyAnyRuns(tile, src, dst);
 }
 
 template <int kWidth, int kSize>

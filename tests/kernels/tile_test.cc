@@ -44,9 +44,22 @@ Tile AnyTile(Random& random, bool transposed) {
   return tile;
 }
 
+// A few channels from each block of a storage format, to dense pixels.
+Tile FewChannels(Random& random) {
+  const int width = random.Pick({1, 2, 4});
+  const int64_t channels = random.Between(1, 16 / width);
+  const Loop pixels = {.extent = random.Between(1, 70),
+                       .src = random.Pick({16, 32, 64}),
+                       .dst = channels * width};
+  const Loop images = {.extent = random.Between(1, 3),
+                       .src = pixels.extent * pixels.src,
+                       .dst = pixels.extent * pixels.dst + random.Pick({0, 4})};
+  return {.loops = {{channels, width, width}, pixels, images, {1, 0, 0}},
+          .width = width};
+}
+
 // The source ends at an unmapped page, and the destination has any alignment.
-void Check(Random& random, bool transposed) {
-  const Tile tile = AnyTile(random, transposed);
+void Check(Random& random, const Tile& tile, bool transposed) {
   int64_t src_size = tile.width;
   int64_t dst_size = (1 + tile.pad) * tile.width;
   for (const Loop& loop : tile.loops) {
@@ -80,12 +93,20 @@ void Check(Random& random, bool transposed) {
 
 TEST_P(TileTest, CopiesRunsAndTheirPadding) {
   Random random(1);
-  for (int i = 0; i < 3000 && !HasFailure(); ++i) Check(random, false);
+  for (int i = 0; i < 3000 && !HasFailure(); ++i)
+    Check(random, AnyTile(random, false), false);
+}
+
+TEST_P(TileTest, CopiesAFewChannelsAndNothingBeyondThem) {
+  Random random(3);
+  for (int i = 0; i < 1000 && !HasFailure(); ++i)
+    Check(random, FewChannels(random), false);
 }
 
 TEST_P(TileTest, TransposesPlanesAndTheirPadding) {
   Random random(2);
-  for (int i = 0; i < 6000 && !HasFailure(); ++i) Check(random, true);
+  for (int i = 0; i < 6000 && !HasFailure(); ++i)
+    Check(random, AnyTile(random, true), true);
 }
 
 }  // namespace
