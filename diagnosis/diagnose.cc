@@ -40,6 +40,8 @@ constexpr Hypothesis kOfLayout[] = {OtherC0,      TransposedResult, OtherFormat,
 constexpr Hypothesis kOfValues[] = {WrongReduce,   MisappliedValues,
                                     OtherRounding, Overflow,
                                     OtherEncoding, UnwrittenTiles};
+// These come last. Some read the whole inputs, so where many ranks fail, the
+// later ranks go without them.
 constexpr Hypothesis kSolvedFor[] = {
     NarrowedInputs, MisreadLineValues, OtherFactor,    MiscountedK,
     PaddingRead,    NarrowAccumulator, MisplacedByMap, StaleAccumulator,

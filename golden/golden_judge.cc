@@ -40,10 +40,23 @@ bool OnlyMovesData(const Case& spec) {
 }
 
 // Whether a failure reads the same on any rank that holds the same bytes, but
-// for the rank's name in its pattern.
+// for the rank's name in its pattern. A partial sum's does not, since each rank
+// sums other k.
 bool HoldsForOtherRanks(const Comparison& failure, const GoldenFile& file) {
-  return !file.name.folder.empty() && file.name.role == Role::kOutput &&
-         !(failure.cause && failure.cause->name == "ranks-swapped");
+  const bool is_output_of_rank =
+      !file.name.folder.empty() && file.name.role == Role::kOutput;
+  const bool cause_names_rank =
+      failure.cause && failure.cause->name == "ranks-swapped";
+  return is_output_of_rank && !cause_names_rank;
+}
+
+// Makes one rank's comparison read as another's. An empty `to` stands for the
+// whole tensor.
+Comparison Renamed(Comparison result, const std::string& from,
+                   const std::string& to) {
+  const std::string owner = to.empty() ? "" : " of " + to;
+  absl::StrReplaceAll({{" of " + from, owner}}, &result.pattern);
+  return result;
 }
 
 ResultPart ResultOf(const GoldenFile& file) {
@@ -273,10 +286,7 @@ absl::StatusOr<Comparison> GoldenJudge::Compare(const GoldenFile& file,
   Comparison result;
   if (const auto known = output.results.find(key);
       known != output.results.end()) {
-    result = known->second.comparison;
-    absl::StrReplaceAll(
-        {{" of " + known->second.rank, rank.empty() ? "" : " of " + rank}},
-        &result.pattern);
+    result = Renamed(known->second.comparison, known->second.rank, rank);
   } else {
     const bool equal = std::ssize(actual) == file.layout.byte_size() &&
                        checksum == file.checksum;

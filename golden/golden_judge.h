@@ -49,6 +49,7 @@ class GoldenJudge {
     kVerified
   };
 
+  // A comparison, and the rank for which it was made.
   struct RankResult {
     // Such as "rank 3".
     std::string rank;

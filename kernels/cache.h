@@ -9,6 +9,7 @@ namespace npuref {
 
 // Bytes in a cache line.
 inline constexpr int64_t kLine = 64;
+inline constexpr int64_t kLineBits = 8 * kLine;
 
 // Asks for the line at an address, which may lie outside any buffer.
 [[gnu::always_inline]] inline void FetchLine(uintptr_t address) {

@@ -209,18 +209,29 @@ HWY_NOINLINE void CopyAnyRuns(const Tile& tile, const uint8_t* src,
   });
 }
 
-// For runs of under 16 bytes that follow each other in the destination, as an
-// image's three channels do. They are copied at 16 bytes, since the next one
-// overwrites the surplus. The last 16 of a plane are copied exactly.
+// A run of a few channels is copied as this many bytes, since the next run
+// overwrites the surplus. As many runs at the end of each plane are copied
+// exactly, which keeps the surplus within the plane even for runs of one byte.
+constexpr int kWideCopy = 16;
+
+// Whether short runs, such as an image's three channels, go from wider blocks
+// to follow each other in the destination.
+HWY_INLINE bool HasFewChannels(const Tile& tile) {
+  const int64_t size = tile.loops[0].extent * tile.width;
+  const Loop& runs = tile.loops[1];
+  return size < kWideCopy && runs.dst == size && runs.src >= kWideCopy &&
+         runs.extent > kWideCopy;
+}
+
 HWY_INLINE void CopyFewChannels(const Tile& tile, const uint8_t* src,
                                 uint8_t* dst) {
   Tile part = tile;
   Loop& runs = part.loops[1];
-  const int64_t early = runs.extent - 16;
-  runs.extent = early;
-  CopyFixed<16>(part, src, dst);
-  runs.extent = 16;
-  CopyAnyRuns(part, src + early * runs.src, dst + early * runs.dst);
+  const int64_t wide_runs = runs.extent - kWideCopy;
+  runs.extent = wide_runs;
+  CopyFixed<kWideCopy>(part, src, dst);
+  runs.extent = kWideCopy;
+  CopyAnyRuns(part, src + wide_runs * runs.src, dst + wide_runs * runs.dst);
 }
 
 void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
@@ -230,9 +241,7 @@ void CopyTile(const Tile& tile, const uint8_t* src, uint8_t* dst, bool stream) {
   if (tile.pad != 0) return CopyPadded(tile, src, dst);
   if (size == 16) return CopyFixed<16>(tile, src, dst);
   if (stream && size >= 4 * kLine) return StreamLongRuns(tile, src, dst);
-  const Loop& runs = tile.loops[1];
-  if (size < 16 && runs.dst == size && runs.src >= 16 && runs.extent > 16)
-    return CopyFewChannels(tile, src, dst);
+  if (HasFewChannels(tile)) return CopyFewChannels(tile, src, dst);
   CopyAnyRuns(tile, src, dst);
 }
 

@@ -94,7 +94,6 @@ void JoinRuns(Tile& tile) {
 // The walk along which a step's streamed tiles may share cache lines, or -1.
 int WalkWithinLines(const Step& step) {
   // A tile of at least a line reaches back only into the one before it.
-  constexpr int64_t kLineBits = 8 * kLine;
   const bool reaches_back = step.stream && step.kernel == Kernel::kCopy &&
                             !step.staged && !step.cast_first &&
                             step.tile[1].extent * step.tile[1].dst >= kLineBits;

@@ -5,11 +5,6 @@
 #include "npuref/kernels/cache.h"
 
 namespace npuref {
-namespace {
-
-constexpr int64_t kLineBits = kLine * 8;
-
-}  // namespace
 
 // Memory is fastest in long unbroken pieces, so the tile doubles on the side
 // where they are shorter until it is full.

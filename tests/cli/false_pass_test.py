@@ -13,11 +13,6 @@ A = {"name": "a", "dtype": "float16", "shape": [32, 40]}
 B = {"name": "b", "dtype": "float16", "shape": [40, 48]}
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def run(line, status=0):
     done = subprocess.run([NPUREF, *line.split()], check=False, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr

@@ -5,16 +5,10 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 NPUREF = Path(__file__).parents[2] / "bazel-bin/cli/npuref"
 RANKS = 70
 SOLVED_FOR = 64
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def golden(m, k, strategy):

@@ -16,11 +16,6 @@ NHWC, ND, NC1HWC0, FRACTAL_Z, FRACTAL_Z_G, NCL = 1, 2, 3, 4, 39, 47
 FRACTIONS = np.array([2.5, 3.5, -1.7, 0.9], np.float32)
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def run(line, status=0, env=None):
     words = [NPUREF, *line.split()]
     done = subprocess.run(words, check=False, capture_output=True, text=True, env=env)

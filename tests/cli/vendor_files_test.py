@@ -22,11 +22,6 @@ PRODUCT = {
 }
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def run(line, status=0):
     done = subprocess.run([NPUREF, *line.split()], check=False, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr

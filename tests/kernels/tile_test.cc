@@ -94,19 +94,19 @@ void Check(Random& random, const Tile& tile, bool transposed) {
 TEST_P(TileTest, CopiesRunsAndTheirPadding) {
   Random random(1);
   for (int i = 0; i < 3000 && !HasFailure(); ++i)
-    Check(random, AnyTile(random, false), false);
+    Check(random, AnyTile(random, /*transposed=*/false), /*transposed=*/false);
 }
 
 TEST_P(TileTest, CopiesAFewChannelsAndNothingBeyondThem) {
   Random random(3);
   for (int i = 0; i < 1000 && !HasFailure(); ++i)
-    Check(random, FewChannels(random), false);
+    Check(random, FewChannels(random), /*transposed=*/false);
 }
 
 TEST_P(TileTest, TransposesPlanesAndTheirPadding) {
   Random random(2);
   for (int i = 0; i < 6000 && !HasFailure(); ++i)
-    Check(random, AnyTile(random, true), true);
+    Check(random, AnyTile(random, /*transposed=*/true), /*transposed=*/true);
 }
 
 }  // namespace
